@@ -1,0 +1,33 @@
+"""Output files that appear whole or not at all."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from flowsight.capture.errors import FlowsightError
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write, which becomes ``path`` on success. A device or pipe is written in place."""
+    if path.exists() and not path.is_file() and not path.is_dir():
+        yield path
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        if path.is_dir():
+            raise FlowsightError(f"cannot write {path}: it is a folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise FlowsightError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

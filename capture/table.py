@@ -1,0 +1,158 @@
+"""The capped hash table and the age queues under flows, fragments, windows and graphs.
+
+A table hands out slot numbers and its user keeps values in an array of its own. Nothing iterates in
+hash order, so the random seed, which stops crafted keys from colliding, cannot change a result.
+"""
+
+import secrets
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from flowsight.capture.jit import Array, helper, inline, layout
+
+Key: TypeAlias = tuple[int, int, int, int, int]  # two addresses of two words each, and one word of the rest
+
+NONE = -1
+_LOW_32 = 0xFFFFFFFF
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_TABLE_STATE = layout(seed="i8", touched="i8", spare="i8")
+_LINK = layout(before="i4", after="i4")
+
+
+class Table(NamedTuple):
+    buckets: Array  # open addressing: 31 bits of hash, then slot + 1; zero when empty
+    keys: Array  # [slot, 5]
+    spare: Array  # a stack of released slots, so that the warmest memory is used first
+    state: Array
+
+
+class Queues(NamedTuple):
+    """First-in, first-out queues of slots. A slot is in one queue at most."""
+
+    links: Array  # circular lists, whose heads come after the slots
+    slots: int
+
+
+def new_table(capacity: int) -> Table:
+    state = np.zeros(1, _TABLE_STATE)
+    state["seed"] = secrets.randbits(63)
+    buckets = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int64)
+    return Table(buckets, np.empty((capacity, 5), np.int64), np.empty(capacity, np.int32), state)
+
+
+def new_queues(slots: int, queues: int) -> Queues:
+    links = np.empty(slots + queues, _LINK)
+    links["before"][slots:] = links["after"][slots:] = np.arange(slots, slots + queues)
+    return Queues(links, slots)
+
+
+@inline
+def mix(state: int, word: int) -> int:
+    """Folds one word into a hash."""
+    value = np.uint64(state ^ word) * _ODD_MULTIPLIER
+    value = (value ^ (value >> np.uint64(32))) * _ODD_MULTIPLIER
+    return int(np.int64(value ^ (value >> np.uint64(29))))
+
+
+@inline
+def _hash(table: Table, key: Key) -> int:
+    seed = table.state[0].seed
+    return mix(mix(mix(seed, key[0]), key[1]) + mix(mix(~seed, key[2]), key[3]), key[4]) & 0x7FFFFFFF
+
+
+@inline
+def key_of(table: Table, slot: int) -> Key:
+    keys = table.keys
+    return keys[slot, 0], keys[slot, 1], keys[slot, 2], keys[slot, 3], keys[slot, 4]
+
+
+@inline
+def is_full(table: Table) -> bool:
+    return table.state[0].touched - table.state[0].spare == len(table.keys)
+
+
+@inline
+def find(table: Table, key: Key) -> int:
+    """The key's slot, or NONE."""
+    hashed, mask = _hash(table, key), len(table.buckets) - 1
+    at = hashed & mask
+    while table.buckets[at] != 0:
+        slot = (table.buckets[at] & _LOW_32) - 1
+        if table.buckets[at] >> 32 == hashed and key_of(table, slot) == key:
+            return slot
+        at = (at + 1) & mask
+    return NONE
+
+
+@inline
+def insert(table: Table, key: Key) -> int:
+    """Gives a slot to a key that has none. The table must not be full."""
+    state = table.state[0]
+    if state.spare:
+        state.spare -= 1
+        slot = int(np.int64(table.spare[state.spare]))
+    else:
+        slot = state.touched
+        state.touched += 1
+    for word in range(5):
+        table.keys[slot, word] = key[word]
+    hashed, mask = _hash(table, key), len(table.buckets) - 1
+    at = hashed & mask
+    while table.buckets[at] != 0:
+        at = (at + 1) & mask
+    table.buckets[at] = hashed << 32 | slot + 1
+    return slot
+
+
+@helper
+def remove(table: Table, slot: int) -> None:
+    """Releases a slot, moving later buckets back so that no tombstone is left."""
+    buckets, mask = table.buckets, len(table.buckets) - 1
+    hole = _hash(table, key_of(table, slot)) & mask
+    while buckets[hole] & _LOW_32 != slot + 1:
+        hole = (hole + 1) & mask
+    at = (hole + 1) & mask
+    while buckets[at] != 0:
+        distance_from_home = (at - (buckets[at] >> 32)) & mask
+        if distance_from_home >= (at - hole) & mask:
+            buckets[hole] = buckets[at]
+            hole = at
+        at = (at + 1) & mask
+    buckets[hole] = 0
+    state = table.state[0]
+    table.spare[state.spare] = slot
+    state.spare += 1
+
+
+@inline
+def following(queues: Queues, slot: int) -> int:
+    """The slot that joined its queue after this one, or NONE."""
+    after = queues.links[slot].after
+    return after if after < queues.slots else NONE
+
+
+@inline
+def oldest(queues: Queues, queue: int) -> int:
+    return following(queues, queues.slots + queue)
+
+
+@inline
+def enqueue(queues: Queues, queue: int, slot: int) -> None:
+    links, head = queues.links, queues.slots + queue
+    newest = links[head].before
+    links[slot].before, links[slot].after = newest, head
+    links[newest].after = links[head].before = slot
+
+
+@inline
+def dequeue(queues: Queues, slot: int) -> None:
+    links = queues.links
+    before, after = links[slot].before, links[slot].after
+    links[before].after, links[after].before = after, before
+
+
+@inline
+def requeue(queues: Queues, queue: int, slot: int) -> None:
+    dequeue(queues, slot)
+    enqueue(queues, queue, slot)

@@ -1,0 +1,89 @@
+"""Flow records as Arrow tables, under CICFlowMeter's headings."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from flowsight.capture.jit import Array, kernel
+from flowsight.capture.schema import COLUMNS, FLOW
+from flowsight.capture.text import MAX_TEXT, write_texts
+
+GROUP_ROWS = 32_768
+
+_ARROW_TYPES = {
+    "text": pa.string(),
+    "time": pa.timestamp("us", "UTC"),
+    "i4": pa.int32(),
+    "i8": pa.int64(),
+    "f8": pa.float64(),
+}
+SCHEMA = pa.schema(pa.field(column.heading, _ARROW_TYPES[column.type], nullable=False) for column in COLUMNS)
+
+_TEXT_FIELDS = [column.field for column in COLUMNS if column.type == "text"]
+_TILE = 32  # records transposed at a time, so that they stay in the first-level cache
+
+
+@kernel
+def transpose(records: Array, words: Array, columns: Array, first_row: int) -> None:
+    """Copies word ``words[n]`` of every record to ``columns[n, first_row:]``."""
+    for start in range(0, len(records), _TILE):
+        for column in range(len(words)):
+            word, target = np.uint64(words[column]), columns[column]
+            for row in range(start, min(start + _TILE, len(records))):
+                target[np.uint64(first_row + row)] = records[np.uint64(row), word]
+
+
+class _Columns:
+    """Room for a group of rows, column by column."""
+
+    def __init__(self, rows: int) -> None:
+        self._texts = np.empty((len(_TEXT_FIELDS), rows * MAX_TEXT), np.uint8)
+        self._offsets = np.zeros((len(_TEXT_FIELDS), rows + 1), np.int32)
+        self._numbers: dict[str, Array] = {}
+        self._blocks = []
+        for word in (np.dtype(np.int32), np.dtype(np.int64)):
+            fields = [
+                c.field for c in COLUMNS if c.type != "text" and FLOW[c.field].itemsize == word.itemsize
+            ]
+            places = np.array([FLOW.fields[field][1] // word.itemsize for field in fields])  # type: ignore[index]
+            block = np.empty((len(fields), rows + 16), word)  # padded, or all columns would share cache sets
+            self._blocks.append((word, places, block))
+            self._numbers.update(zip(fields, block, strict=True))
+        self.filled = 0
+
+    def add(self, flows: Array) -> None:
+        write_texts(flows, self._texts, self._offsets, self.filled)
+        for word, places, block in self._blocks:
+            transpose(flows.view(word).reshape(len(flows), -1), places, block, self.filled)
+        self.filled += len(flows)
+
+    def take(self) -> pa.RecordBatch:
+        arrays = []
+        for column, field in zip(COLUMNS, SCHEMA, strict=True):
+            if column.type == "text":
+                at = _TEXT_FIELDS.index(column.field)
+                parts = [self._offsets[at], self._texts[at]]
+            else:
+                parts = [self._numbers[column.field]]
+            arrays.append(pa.Array.from_buffers(field.type, self.filled, [None, *map(pa.py_buffer, parts)]))
+        self.filled = 0
+        return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
+
+
+def row_groups(batches: Iterable[Array], rows: int = GROUP_ROWS) -> Iterator[pa.RecordBatch]:
+    """Each group shares its memory with the next: write it out before asking for another."""
+    columns = _Columns(rows)
+    for flows in batches:
+        while len(flows):
+            room = rows - columns.filled
+            columns.add(flows[:room])
+            flows = flows[room:]
+            if columns.filled == rows:
+                yield columns.take()
+    if columns.filled:
+        yield columns.take()
+
+
+def to_table(flows: Array) -> pa.Table:
+    return pa.Table.from_batches(row_groups([flows], max(len(flows), 1)), SCHEMA)

@@ -1,0 +1,1 @@
+"""Flows to scores: features, frames, local graphs, the network and its checkpoints."""

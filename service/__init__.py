@@ -1,0 +1,1 @@
+"""Scores to incidents, and the commands and HTTP API that people use."""
