@@ -1,0 +1,87 @@
+"""A checkpoint is a folder of weights, two ONNX graphs and a manifest. Nothing in it is pickled."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flowsight.capture.errors import ModelError
+from flowsight.models.features import FEATURE_VERSION, FEATURES
+from flowsight.models.kinds import KINDS
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent / "checkpoints" / "detector"
+MANIFEST, WEIGHTS, ENCODER, CLASSIFIER = (
+    "manifest.json",
+    "weights.safetensors",
+    "encode.onnx",
+    "classify.onnx",
+)
+NORMAL = "normal"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    classes: list[str]  # NORMAL, then kinds
+    threshold: float  # the attack probability from which a frame is a finding
+    embedding_width: int
+    scaler: dict[str, list[float]]  # for the record: the encoder holds its own copy
+    provenance: dict[str, Any]
+    sha256: dict[str, str] = field(default_factory=dict)  # of each other file
+    features: list[str] = field(default_factory=lambda: list(FEATURES))
+    feature_version: int = FEATURE_VERSION
+    format_version: int = FORMAT_VERSION
+
+    def write(self, folder: Path) -> None:
+        """Call it last: it seals the other files."""
+        digests = {name: _digest((folder / name).read_bytes()) for name in (WEIGHTS, ENCODER, CLASSIFIER)}
+        (folder / MANIFEST).write_text(json.dumps(asdict(self) | {"sha256": digests}, indent=1) + "\n")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    manifest: Manifest
+    hash: str  # of the manifest, and so of everything
+    files: dict[str, bytes]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _parse_manifest(content: bytes) -> Manifest:
+    fields = json.loads(content)
+    if fields["format_version"] != FORMAT_VERSION:
+        raise ValueError(
+            f"its format version is {fields['format_version']}, and this release reads {FORMAT_VERSION}"
+        )
+    manifest = Manifest(**fields)
+    if (manifest.feature_version, manifest.features) != (FEATURE_VERSION, list(FEATURES)):
+        raise ValueError("it was trained on other features than this release computes")
+    if (
+        manifest.classes[:1] != [NORMAL]
+        or not manifest.classes[1:]
+        or not set(manifest.classes[1:]) <= set(KINDS)
+    ):
+        raise ValueError(f"its classes are not {NORMAL!r} followed by known kinds")
+    if not 0 < manifest.threshold <= 1:
+        raise ValueError("its threshold is not a probability")
+    return manifest
+
+
+def read_checkpoint(folder: Path) -> Checkpoint:
+    try:
+        content = (folder / MANIFEST).read_bytes()
+        manifest = _parse_manifest(content)
+        files = {name: (folder / name).read_bytes() for name in (WEIGHTS, ENCODER, CLASSIFIER)}
+        for name, data in files.items():
+            if _digest(data) != manifest.sha256[name]:
+                raise ValueError(f"{name} does not match its checksum")
+    except OSError as error:
+        raise ModelError(f"{folder} is not a checkpoint: {error.filename}: {error.strerror}") from error
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        raise ModelError(f"{folder} is not a checkpoint: its {MANIFEST} is damaged ({error})") from error
+    except ValueError as error:
+        raise ModelError(f"cannot use the checkpoint {folder}: {error}") from error
+    return Checkpoint(manifest, _digest(content)[:16], files)

@@ -1,0 +1,213 @@
+"""A flow as one row of a frame: its own features, and the facts that evidence needs.
+
+No feature is an address, a port number, a TTL or a window size: those name a network, not an attack.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from flowsight.capture.jit import Array, Record, inline, kernel, layout
+from flowsight.capture.packets import ICMP, ICMPV6, TCP, UDP
+from flowsight.models.levels import ON, bytes_level, count_level, share_level, time_level
+from flowsight.models.services import DNS, HOUSEKEEPING, OTHER, SERVICE_OF_PORT
+
+_SIDE_FEATURES = {
+    "packets": "Packets from the {}",
+    "bytes": "Payload bytes from the {}",
+    "length_max": "The {}'s largest payload",
+    "length_mean": "The {}'s mean payload",
+    "length_std": "Deviation of the {}'s payloads",
+    "gap_mean": "Mean gap between the {}'s packets",
+    "data_share": "Share of the {}'s packets that carry payload",
+    "reset": "The {} sent RST",
+}
+FLOW_FEATURES = {
+    "present": "The row holds a flow; this is the frame's mask",
+    "tcp": "TCP",
+    "udp": "UDP",
+    "icmp_request": "ICMP or ICMPv6 echo or timestamp request",
+    "dns": "To a DNS port",
+    "web": "To a web port",
+    "remote_shell": "To a port for SSH, Telnet, RDP or VNC",
+    "windows_admin": "To a port for RPC, SMB or WinRM",
+    "login": "To a port for FTP, mail, a directory or a database",
+    "housekeeping": "To a port for DHCP, NTP, SNMP or discovery",
+    "from_service": "From a service's port to one that is not",
+    "duration": "Duration",
+    "gap_mean": "Mean gap between packets",
+    "gap_std": "Deviation of the gaps",
+    "gap_max": "Longest gap",
+    "syn": "Packets with SYN, up to 4",
+    "fin": "Packets with FIN, up to 2",
+    "ack_share": "Share of packets with ACK",
+    "answered": "The responder sent something",
+    "upload_share": "The originator's share of the payload",
+    **{
+        f"{side}_{name}": meaning.format(who)
+        for side, who in (("fwd", "originator"), ("bwd", "responder"))
+        for name, meaning in _SIDE_FEATURES.items()
+    },
+}
+CONTEXT_FEATURES = {
+    "responder_view": "The frame holds flows to one host",
+    "conversation_view": "The frame holds one conversation",
+    "since_last": "Time since the row above started",
+    "since_last_alike": "Time since the last flow of this conversation started",
+    "regularity": "How close that time is to the one before it",
+    "new_peer": "First row with this peer",
+    "new_port": "First row with this port",
+    "same_connection": "A slice or retry of an earlier row's connection",
+    "same_size": "As many bytes sent as in the conversation's last flow, or else the row above",
+    "ports_on_peer": "Ports of this peer in the frame",
+    "peers_on_port": "Peers on this port in the frame",
+    "connections": "Connections of this conversation in the frame",
+    "overlap": "Earlier rows still open when this one started",
+    "frame_size": "Rows in the frame",
+}
+FEATURES = FLOW_FEATURES | CONTEXT_FEATURES
+FEATURE_VERSION = 1  # raised whenever a feature's meaning changes, since checkpoints depend on it
+PIXELS = layout(**dict.fromkeys(FEATURES, "u1"))  # one row of a frame
+
+# The flow columns that rows are made of.
+COLUMNS_READ = (
+    *("duration", "gap_mean", "gap_std", "gap_max", "syn", "fin", "ack", "icmp_type", "icmp_code"),
+    *(
+        f"{side}_{name}"
+        for side in ("fwd", "bwd")
+        for name in (
+            "packets",
+            "bytes",
+            "length_max",
+            "length_mean",
+            "length_std",
+            "gap_mean",
+            "data_packets",
+            "rst",
+        )
+    ),
+)
+
+
+class Reply(IntEnum):
+    """What the originator got."""
+
+    NONE = 0
+    REFUSED = 1
+    NO_DATA = 2
+    DATA = 3
+
+
+_FIRST_SERVICE, _FWD, _BWD = (list(FEATURES).index(name) for name in ("dns", "fwd_packets", "bwd_packets"))
+OWN_FEATURES = len(FLOW_FEATURES)
+_FIRST_UNPRIVILEGED_PORT = 1024
+_MAX_DURATION = 2**32 - 1
+
+ROW = layout(
+    clock="i8",
+    start="i8",
+    serial="i8",  # the flow's place in the input
+    src_hi="i8",
+    src_lo="i8",
+    dst_hi="i8",
+    dst_lo="i8",
+    fwd_bytes="i8",
+    bwd_bytes="i8",
+    duration="u4",
+    fwd_packets="i4",
+    bwd_packets="i4",
+    src_port="u2",  # for ICMP, the type
+    dst_port="u2",  # for ICMP, the code
+    protocol="u1",
+    service="u1",
+    reply="u1",
+    character="u1",  # set by the window that holds the row
+    own=layout(**dict.fromkeys(FLOW_FEATURES, "u1")),
+)
+
+
+@inline
+def serves(port: int, other: int) -> bool:
+    """Whether ``port`` is plainly the server's of the two."""
+    if other < _FIRST_UNPRIVILEGED_PORT or SERVICE_OF_PORT[other] != OTHER:
+        return False
+    return 0 < port < _FIRST_UNPRIVILEGED_PORT or SERVICE_OF_PORT[port] != OTHER
+
+
+@inline
+def is_backwards(flow: Record) -> bool:
+    """Whether the meter's source is not the side that began the exchange."""
+    if flow.syn:
+        return flow.fwd_packets == 0  # a SYN-ACK that nothing asked for is its sender's doing
+    return serves(flow.src_port, flow.dst_port) and (
+        flow.bwd_bytes > 0 or (flow.protocol == TCP and flow.fwd_bytes > 0)
+    )
+
+
+@inline
+def write_side(levels: Array, at: int, side: tuple[int, int, int, float, float, float, int, int]) -> None:
+    packets, size, length_max, length_mean, length_std, gap_mean, data_packets, resets = side
+    levels[at], levels[at + 1] = count_level(packets), bytes_level(size)
+    levels[at + 2], levels[at + 3] = count_level(length_max), count_level(length_mean)
+    levels[at + 4], levels[at + 5] = count_level(length_std), time_level(gap_mean)
+    levels[at + 6], levels[at + 7] = share_level(data_packets, packets), ON * (resets > 0)
+
+
+@inline
+def write_row(flow: Record, row: Record, levels: Array) -> None:
+    """``levels`` is the row's own features as plain bytes."""
+    f, own = flow, row.own
+    src, dst = (f.src_hi, f.src_lo, f.src_port), (f.dst_hi, f.dst_lo, f.dst_port)
+    fwd = (f.fwd_packets, f.fwd_bytes, f.fwd_length_max, f.fwd_length_mean, f.fwd_length_std, f.fwd_gap_mean, f.fwd_data_packets, f.fwd_rst)  # fmt: skip
+    bwd = (f.bwd_packets, f.bwd_bytes, f.bwd_length_max, f.bwd_length_mean, f.bwd_length_std, f.bwd_gap_mean, f.bwd_data_packets, f.bwd_rst)  # fmt: skip
+    if is_backwards(flow):
+        src, dst, fwd, bwd = dst, src, bwd, fwd
+    row.src_hi, row.src_lo, row.src_port = src
+    row.dst_hi, row.dst_lo, row.dst_port = dst
+    row.fwd_packets, row.fwd_bytes = fwd[:2]
+    row.bwd_packets, row.bwd_bytes = bwd[:2]
+    write_side(levels, _FWD, fwd)
+    write_side(levels, _BWD, bwd)
+    row.clock, row.start, row.protocol = f.clock, f.start, f.protocol
+    row.duration = min(max(f.duration, 0), _MAX_DURATION)
+    row.service, row.character = SERVICE_OF_PORT[row.dst_port], 0
+    for service in range(DNS, HOUSEKEEPING + 1):
+        levels[_FIRST_SERVICE + service - DNS] = ON * (row.service == service)
+    own.from_service = ON * serves(row.src_port, row.dst_port)
+    if f.protocol in (ICMP, ICMPV6):
+        row.src_port, row.dst_port = max(f.icmp_type, 0), max(f.icmp_code, 0)
+
+    if row.bwd_bytes > 0:
+        row.reply = Reply.DATA
+    elif own.bwd_reset:
+        row.reply = Reply.REFUSED
+    else:
+        row.reply = Reply.NO_DATA if row.bwd_packets else Reply.NONE
+    own.present, own.tcp, own.udp = ON, ON * (f.protocol == TCP), ON * (f.protocol == UDP)
+    own.icmp_request = ON * (
+        f.icmp_type in (8, 13) if f.protocol == ICMP else f.protocol == ICMPV6 and f.icmp_type == 128
+    )
+    own.duration, own.gap_mean = time_level(f.duration), time_level(f.gap_mean)
+    own.gap_std, own.gap_max = time_level(f.gap_std), time_level(f.gap_max)
+    own.syn, own.fin = share_level(f.syn, 4), share_level(f.fin, 2)
+    own.ack_share = share_level(f.ack, f.fwd_packets + f.bwd_packets)
+    own.answered = ON * (row.bwd_packets > 0)
+    own.upload_share = share_level(row.fwd_bytes, row.fwd_bytes + row.bwd_bytes)
+
+
+@kernel
+def write_rows(flows: Array, first_serial: int, rows: Array, levels: Array) -> None:
+    for at in range(len(flows)):
+        write_row(flows[at], rows[at], levels[at])
+        rows[at].serial = first_serial + at
+
+
+def own_levels(rows: Array) -> Array:
+    """The rows' own features as a matrix of bytes that shares their memory."""
+    return rows.view(np.uint8).reshape(len(rows), ROW.itemsize)[:, ROW.itemsize - OWN_FEATURES :]
+
+
+def to_rows(flows: Array, first_serial: int = 0) -> Array:
+    rows = np.empty(len(flows), ROW)
+    write_rows(flows, first_serial, rows, own_levels(rows))
+    return rows

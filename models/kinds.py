@@ -1,0 +1,105 @@
+"""The kinds of attack, and the least that traffic must show before it can be called one.
+
+These conditions are definitions, not detectors: much normal traffic meets them. The network chooses
+between "normal" and the kinds that they leave open, and a frame that leaves none open is not scored.
+"""
+
+from enum import IntEnum
+
+from flowsight.capture.jit import Record, inline, layout
+from flowsight.capture.packets import TCP
+from flowsight.capture.schema import SECOND
+from flowsight.models.features import Reply
+from flowsight.models.services import DNS, HOUSEKEEPING, OTHER, REMOTE_SHELL, WEB, WINDOWS_ADMIN
+from flowsight.models.windows import View
+
+
+class Kind(IntEnum):
+    PORT_SCAN = 0
+    HOST_SWEEP = 1
+    FLOOD = 2
+    SLOW_DOS = 3
+    PASSWORD_GUESSING = 4
+    WEB_ATTACK = 5
+    COMMAND_AND_CONTROL = 6
+    DNS_ABUSE = 7
+    LATERAL_MOVEMENT = 8
+    EXFILTRATION = 9
+    ANOMALY = 10
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+KINDS = {kind.label: kind for kind in Kind}
+
+CONDITIONS = {
+    Kind.PORT_SCAN: "8 ports of one peer, or 15 ports that gave no data",
+    Kind.HOST_SWEEP: "8 peers on one port that gave no data",
+    Kind.FLOOD: "25 flows to one host, at 10 a second or more",
+    Kind.SLOW_DOS: "20 TCP connections to one service, and 20 of its flows left open",
+    Kind.PASSWORD_GUESSING: "5 connections to one service, other than DNS and housekeeping, that were answered with data",
+    Kind.WEB_ATTACK: "5 TCP connections to a web or unlisted port that were answered with data",
+    Kind.COMMAND_AND_CONTROL: "8 flows of one conversation over 30 s, other than DNS and housekeeping",
+    Kind.DNS_ABUSE: "40 packets to DNS ports",
+    Kind.LATERAL_MOVEMENT: "3 flows in the frame, one of them with data to a Windows administration or remote shell port",
+    Kind.EXFILTRATION: "1 MB sent in one conversation",
+    Kind.ANOMALY: "Any frame",
+}
+
+# What a frame holds of one peer, one port or one conversation, kept at the first row that has it.
+GROUP = layout(
+    peer="i8",  # the first row with this row's peer
+    port="i8",
+    conversation="i8",
+    previous="i8",  # the conversation's row before this one
+    gap="i8",  # the time since that row
+    ports_on_peer="i8",
+    flows_with_peer="i8",
+    peer_first="i8",
+    peer_last="i8",
+    peers_on_port="i8",
+    silent_peers="i8",
+    open_on_port="i8",
+    flows="i8",
+    connections="i8",
+    open_flows="i8",
+    answered="i8",
+    bytes_sent="i8",
+    first="i8",
+    last="i8",
+)
+WHOLE_FRAME = layout(size="i8", silent_ports="i8", dns_packets="i8", first="i8", last="i8")
+
+
+@inline
+def is_flood(flows: int, span: int) -> bool:
+    return flows >= 25 and span <= flows * SECOND // 10
+
+
+@inline
+def open_kinds(row: Record, view: int, peer: Record, port: Record, talk: Record, frame: Record) -> int:
+    """One bit for each kind that this row could be part of. ``talk`` is its conversation."""
+    is_tcp, service = row.protocol == TCP, row.service
+    if view == View.RESPONDER:
+        if peer.flows_with_peer == frame.size:
+            return 0  # one source: its own frames hold the same flows
+        flood, slow = is_flood(frame.size, frame.last - frame.first), is_tcp and port.open_on_port >= 20
+        return flood << Kind.FLOOD | slow << Kind.SLOW_DOS
+    is_chore, has_data = service in (DNS, HOUSEKEEPING), row.reply == Reply.DATA
+    repeated = has_data and talk.answered >= 5
+    return (
+        (peer.ports_on_peer >= 8 or (not has_data and frame.silent_ports >= 15)) << Kind.PORT_SCAN
+        | (port.silent_peers >= 8) << Kind.HOST_SWEEP
+        | is_flood(peer.flows_with_peer, peer.peer_last - peer.peer_first) << Kind.FLOOD
+        | (is_tcp and talk.connections >= 20 and talk.open_flows >= 20) << Kind.SLOW_DOS
+        | (repeated and not is_chore) << Kind.PASSWORD_GUESSING
+        | (repeated and is_tcp and service in (WEB, OTHER)) << Kind.WEB_ATTACK
+        | (not is_chore and talk.flows >= 8 and talk.last - talk.first >= 30 * SECOND)
+        << Kind.COMMAND_AND_CONTROL
+        | (service == DNS and frame.dns_packets >= 40) << Kind.DNS_ABUSE
+        | (has_data and service in (WINDOWS_ADMIN, REMOTE_SHELL)) << Kind.LATERAL_MOVEMENT
+        | (talk.bytes_sent >= 1_000_000) << Kind.EXFILTRATION
+        | 1 << Kind.ANOMALY
+    )

@@ -1,0 +1,384 @@
+"""Windows: each host's and conversation's latest flows, and when they are worth scoring.
+
+A frame is the last 50 flows of a window. Scoring every change would cost a frame for each flow, so a
+window is scored when it has grown by half or its new flows differ in character from those last scored,
+and otherwise ever more rarely. Flows that were passed over leave with the next frame, so none goes
+uncounted. No decision here depends on a score or a label.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from flowsight.capture.jit import Array, Record, helper, inline, kernel, layout
+from flowsight.capture.schema import SECOND
+from flowsight.capture.table import (
+    NONE,
+    Key,
+    Queues,
+    Table,
+    dequeue,
+    enqueue,
+    find,
+    following,
+    insert,
+    key_of,
+    mix,
+    new_queues,
+    new_table,
+    oldest,
+    remove,
+    requeue,
+)
+from flowsight.models.features import ROW, Reply
+
+
+class View(IntEnum):
+    ORIGINATOR = 0  # flows from one host
+    RESPONDER = 1  # flows to one host
+    CONVERSATION = 2  # flows from one host to one service of one peer
+
+
+FRAME_ROWS = 50
+SHARDS = 16
+WINDOWS_PER_SHARD = 1 << 14
+ROWS_PER_SHARD = 1 << 16
+SMALLEST_FRAME = (3, 25, 3)  # by view; the responder's is only for attacks from many sources
+MAX_PATIENCE = 16 * FRAME_ROWS  # new flows of unchanged character between two scorings
+TICK = SECOND
+REST = 5 * SECOND  # a frame's worth of unchanged flows is scored when the last scoring is this old
+CHARACTERS = 32
+BATCH_FRAMES = 1024
+END = 1 << 62
+
+_LONGEST_SPAN = MAX_PATIENCE + FRAME_ROWS
+_WINDOW = layout(
+    scored_at="i8",
+    first="i4",  # its rows, oldest first, are a linked list
+    last="i4",
+    held="i4",
+    fresh="i4",  # rows since the last scoring
+    novel="i4",  # of those, rows that the last frame did not lead one to expect
+    scored_size="i4",
+    patience="i4",
+    shard="u1",
+    pending="?",
+    expected=("u1", CHARACTERS),
+    arrived=("u1", CHARACTERS),
+)
+_SHARD = layout(windows="i8", rows="i8")
+_STATE = layout(
+    next_tick="i8",
+    cursor="i8",  # the next pending window of a tick that ran out of room
+    rows_touched="i8",
+    spare_row="i8",
+    frames_out="i8",
+    rows_out="i8",
+    evicted_windows="i8",
+    skipped_rows="i8",
+)
+FRAME = layout(
+    clock="i8",
+    host_hi="i8",
+    host_lo="i8",
+    peer_hi="i8",  # of a conversation; otherwise 0
+    peer_lo="i8",
+    service="i4",  # of a conversation: protocol, then port
+    viewpoint="i4",  # a View
+    end="i4",  # the frame is rows[end - size : end]
+    size="i4",
+    fresh="i4",  # rows[end - fresh : end] are new; they may reach back beyond the frame
+    shard="i4",
+)
+
+
+class Frames(NamedTuple):
+    heads: Array
+    rows: Array
+
+
+class _Store(NamedTuple):
+    table: Table
+    by_age: Queues  # one queue for each shard
+    pending: Queues  # windows to look at on the next tick
+    windows: Array
+    rows: Array
+    next_row: Array
+    shards: Array
+    state: Array
+    windows_per_shard: int
+    rows_per_shard: int
+
+
+@inline
+def shard_of(hi: int, lo: int) -> int:
+    return mix(mix(0, hi), lo) & SHARDS - 1
+
+
+@inline
+def peer_of(row: Record, view: int) -> tuple[int, int]:
+    return (row.src_hi, row.src_lo) if view == View.RESPONDER else (row.dst_hi, row.dst_lo)
+
+
+@inline
+def service_of(row: Record) -> int:
+    return int(np.int64(row.protocol)) << 16 | int(np.int64(row.dst_port))
+
+
+@inline
+def window_key(row: Record, view: int) -> Key:
+    if view == View.CONVERSATION:
+        return row.src_hi, row.src_lo, row.dst_hi, row.dst_lo, view << 32 | service_of(row)
+    if view == View.RESPONDER:
+        return row.dst_hi, row.dst_lo, 0, 0, view << 32
+    return row.src_hi, row.src_lo, 0, 0, view << 32
+
+
+@inline
+def character_of(row: Record, previous: Record, view: int) -> int:
+    """Five bits: how it ended, TCP or not, and whether peer and port are those of the flow before."""
+    ending = (
+        0 if row.reply <= Reply.REFUSED else 1 if row.reply == Reply.NO_DATA else 2 + (row.bwd_bytes > 4096)
+    )
+    same_peer, same_port = peer_of(row, view) == peer_of(previous, view), row.dst_port == previous.dst_port
+    return ending << 3 | (row.own.tcp != 0) << 2 | same_peer << 1 | same_port
+
+
+@inline
+def drop_oldest_row(store: _Store, window: Record) -> None:
+    state, row = store.state[0], window.first
+    window.first = store.next_row[row]
+    store.next_row[row], state.spare_row = state.spare_row, row
+    window.held -= 1
+    store.shards[window.shard].rows -= 1
+
+
+@helper
+def evict(store: _Store, shard: int) -> None:
+    slot = oldest(store.by_age, shard)
+    window = store.windows[slot]
+    while window.held:
+        drop_oldest_row(store, window)
+    if window.pending:
+        dequeue(store.pending, slot)
+    dequeue(store.by_age, slot)
+    remove(store.table, slot)
+    store.shards[shard].windows -= 1
+    store.state[0].evicted_windows += 1
+
+
+@inline
+def has_changed(window: Record) -> bool:
+    if window.scored_size < FRAME_ROWS and window.fresh >= max(2, window.scored_size // 2):
+        return True
+    return window.novel >= max(2, window.scored_size // 4)
+
+
+@inline
+def has_room(store: _Store, out: Frames, frames: int) -> bool:
+    state = store.state[0]
+    return state.frames_out + frames <= len(out.heads) and state.rows_out + frames * _LONGEST_SPAN <= len(
+        out.rows
+    )
+
+
+@helper
+def emit(store: _Store, slot: int, clock: int, out: Frames) -> None:
+    window, state = store.windows[slot], store.state[0]
+    size = min(window.held, FRAME_ROWS)
+    while window.held > max(size, window.fresh):
+        drop_oldest_row(store, window)
+    window.expected[:] = 0
+    window.arrived[:] = 0
+    row = window.first
+    for left in range(window.held, 0, -1):
+        out.rows[state.rows_out] = store.rows[row]
+        state.rows_out += 1
+        window.expected[store.rows[row].character] += left <= size
+        row = store.next_row[row]
+    while window.held > size:
+        drop_oldest_row(store, window)
+
+    head = out.heads[state.frames_out]
+    head.host_hi, head.host_lo, head.peer_hi, head.peer_lo, rest = key_of(store.table, slot)
+    head.viewpoint, head.service, head.shard = rest >> 32, rest & 0xFFFFFFFF, window.shard
+    head.clock, head.end, head.size, head.fresh = clock, state.rows_out, size, window.fresh
+    state.frames_out += 1
+    state.skipped_rows += max(window.fresh - size, 0)
+
+    window.patience = FRAME_ROWS if has_changed(window) else min(2 * window.patience, MAX_PATIENCE)
+    window.scored_at, window.scored_size, window.fresh, window.novel = clock, size, 0, 0
+    if window.pending:
+        dequeue(store.pending, slot)
+        window.pending = False
+
+
+@inline
+def window_for(store: _Store, key: Key, shard: int) -> int:
+    """Finds or makes the window, with room in its shard for one more row."""
+    counts = store.shards[shard]
+    slot = find(store.table, key)
+    if slot != NONE:
+        requeue(store.by_age, shard, slot)
+    else:
+        if counts.windows == store.windows_per_shard:
+            evict(store, shard)
+        slot = insert(store.table, key)
+        enqueue(store.by_age, shard, slot)
+        store.windows[slot] = store.windows[len(store.windows) - 1]
+        store.windows[slot].shard, store.windows[slot].patience = shard, FRAME_ROWS
+        counts.windows += 1
+    while counts.rows >= store.rows_per_shard:
+        evict(store, shard)
+    return slot
+
+
+@inline
+def append(store: _Store, window: Record, row: Record, view: int) -> None:
+    state = store.state[0]
+    if state.spare_row != NONE:
+        place = state.spare_row
+        state.spare_row = store.next_row[place]
+    else:
+        place = state.rows_touched
+        state.rows_touched += 1
+    store.rows[place] = row
+    character = character_of(row, store.rows[window.last if window.held else place], view)
+    store.rows[place].character = character
+    if window.held:
+        store.next_row[window.last] = place
+    else:
+        window.first = place
+    window.last = place
+    window.held += 1
+    store.shards[window.shard].rows += 1
+
+    if window.fresh and window.fresh % FRAME_ROWS == 0:  # each frame's worth is compared on its own
+        window.arrived[:] = 0
+        window.novel = 0
+    window.fresh += 1
+    window.arrived[character] += 1
+    window.novel += window.arrived[character] > window.expected[character]
+
+
+@inline
+def add_to_view(store: _Store, row: Record, view: int, out: Frames) -> None:
+    key = window_key(row, view)
+    slot = window_for(store, key, shard_of(key[0], key[1]))
+    window = store.windows[slot]
+    append(store, window, row, view)
+    if window.held < SMALLEST_FRAME[view]:
+        return
+    changed, filled = has_changed(window), window.fresh >= FRAME_ROWS
+    if filled and (changed or window.fresh >= window.patience):
+        emit(store, slot, row.clock, out)
+    elif (changed or filled) and not window.pending:
+        window.pending = True
+        enqueue(store.pending, 0, slot)
+
+
+@helper
+def fire_ticks(store: _Store, now: int, out: Frames) -> bool:
+    """Looks at the pending windows on each tick up to ``now``. False when ``out`` filled first."""
+    state = store.state[0]
+    while state.next_tick <= now and oldest(store.pending, 0) != NONE:
+        slot = oldest(store.pending, 0) if state.cursor == NONE else state.cursor
+        while slot != NONE:
+            state.cursor = slot
+            if not has_room(store, out, 1):
+                return False
+            window, after = store.windows[slot], following(store.pending, slot)
+            if has_changed(window) or state.next_tick - window.scored_at >= REST:
+                emit(store, slot, state.next_tick, out)
+            slot = after
+        state.cursor = NONE
+        state.next_tick += TICK
+    if now < END:
+        state.next_tick = max(state.next_tick, (now // TICK + 1) * TICK)
+    return True
+
+
+@kernel
+def add_rows(store: _Store, rows: Array, at: int, until: int, out: Frames) -> int:
+    """Adds ``rows[at:]`` and runs the clock to ``until``. Returns the next row, or one past the end when done."""
+    while at <= len(rows):
+        now = rows[at].clock if at < len(rows) else until
+        if (now >= store.state[0].next_tick and not fire_ticks(store, now, out)) or not has_room(
+            store, out, 3
+        ):
+            break
+        if at < len(rows):
+            for view in range(3):
+                add_to_view(store, rows[at], view, out)
+        at += 1
+    return at
+
+
+@kernel
+def mark_unscored(store: _Store) -> None:
+    """Makes every window with flows that no frame has held due on the next tick, oldest first."""
+    for shard in range(SHARDS):
+        slot = oldest(store.by_age, shard)
+        while slot != NONE:
+            window = store.windows[slot]
+            if window.fresh and window.held >= SMALLEST_FRAME[key_of(store.table, slot)[4] >> 32]:
+                window.pending, window.novel = True, FRAME_ROWS
+                enqueue(store.pending, 0, slot)
+            slot = following(store.by_age, slot)
+
+
+class Windows:
+    """Rows in, frames out. The frames do not depend on how the rows were divided into batches."""
+
+    def __init__(
+        self,
+        windows_per_shard: int = WINDOWS_PER_SHARD,
+        rows_per_shard: int = ROWS_PER_SHARD,
+        batch: int = BATCH_FRAMES,
+    ) -> None:
+        slots, rows_per_shard = SHARDS * windows_per_shard, max(rows_per_shard, _LONGEST_SPAN + 1)
+        state = np.zeros(1, _STATE)
+        state["cursor"] = state["spare_row"] = NONE
+        windows = np.empty(slots + 1, _WINDOW)
+        windows[-1] = np.zeros((), _WINDOW)
+        self._store = _Store(
+            new_table(slots),
+            new_queues(slots, SHARDS),
+            new_queues(slots, 1),
+            windows,
+            np.empty(SHARDS * rows_per_shard, ROW),
+            np.empty(SHARDS * rows_per_shard, np.int32),
+            np.zeros(SHARDS, _SHARD),
+            state,
+            windows_per_shard,
+            rows_per_shard,
+        )
+        self._out = Frames(np.empty(batch, FRAME), np.empty(batch * 32 + 3 * _LONGEST_SPAN, ROW))
+
+    def add(self, rows: Array, until: int = 0) -> Iterator[Frames]:
+        """Yields full batches only; ``drain`` gives the rest."""
+        at = 0
+        while (at := add_rows(self._store, rows, at, until, self._out)) <= len(rows):
+            yield from self.drain()
+
+    def finish(self) -> Iterator[Frames]:
+        """The input has ended: whatever has not been scored is."""
+        nothing = np.empty(0, ROW)
+        yield from self.add(nothing, END)
+        mark_unscored(self._store)
+        yield from self.add(nothing, END)
+        yield from self.drain()
+
+    def drain(self) -> Iterator[Frames]:
+        state = self._store.state[0]
+        frames = Frames(self._out.heads[: state["frames_out"]], self._out.rows[: state["rows_out"]])
+        if len(frames.heads):
+            self._out = Frames(np.empty_like(self._out.heads), np.empty_like(self._out.rows))
+            state["frames_out"] = state["rows_out"] = 0
+            yield frames
+
+    @property
+    def counters(self) -> dict[str, int]:
+        return {name: int(self._store.state[0][name]) for name in ("evicted_windows", "skipped_rows")}

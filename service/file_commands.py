@@ -1,0 +1,82 @@
+"""The work of ``flows`` and ``scan``. Each returns its exit status."""
+
+import contextlib
+import json
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from flowsight.capture.files import replacing
+from flowsight.capture.meter import Expiry, Meter
+from flowsight.capture.sources import Captures
+from flowsight.service.incidents import Networks
+from flowsight.service.summary import counter_notes, printable, skipped_note, summary
+from flowsight.service.terminal import (
+    INCIDENTS_FOUND,
+    check_outputs,
+    reading,
+    report_problems,
+    require_some_input,
+)
+from flowsight.service.wording import counted
+
+
+def write_flows(captures: Captures, output: Path, expiry: Expiry, max_flows: int) -> int:
+    from flowsight.capture.flow_files import file_format, write_groups
+    from flowsight.capture.tables import SCHEMA, row_groups
+
+    check_outputs(captures, output)
+    format_, meter = file_format(output), Meter(expiry, max_flows)
+    with replacing(output) as draft:
+        with reading(captures):
+            rows = write_groups(row_groups(meter.flows(captures)), SCHEMA, draft, format_)
+        require_some_input(captures)
+    written = f"Wrote {counted(rows, 'flow')} from {counted(captures.packets, 'packet')} to {printable(str(output))}"
+    click.echo(f"{written}; skipped {skipped_note(captures.skipped)}", err=True)
+    for note in counter_notes(meter.counters | {"ignored_files": len(captures.ignored)}):
+        click.echo(f"Note: {note}", err=True)
+    return report_problems(captures)
+
+
+def scan(
+    captures: Captures,
+    model: Path | None,
+    home_networks: Networks,
+    max_flows: int,
+    eve: Path | None,
+    scores: Path | None,
+    as_json: bool,
+    fail_on_incident: bool = False,
+) -> int:
+    from flowsight.models.runtime import load_model
+    from flowsight.service.eve import eve_line
+    from flowsight.service.pipeline import Analysis, scan_captures
+
+    check_outputs(captures, eve, scores)
+    analysis = Analysis(load_model(model), home_networks)
+    with contextlib.ExitStack() as outputs:  # opened first, so that a bad path shows before a long scan
+        eve_draft = outputs.enter_context(replacing(eve)) if eve else None
+        if scores:
+            from flowsight.capture.flow_files import file_format, write_groups
+            from flowsight.service.scores_file import SCORES, ScoreTable
+
+            format_, table, scores_draft = (
+                file_format(scores),
+                ScoreTable(),
+                outputs.enter_context(replacing(scores)),
+            )
+        with reading(captures):
+            report = scan_captures(captures, analysis, max_flows, table.tap if scores else iter)
+        require_some_input(captures)
+        if eve_draft:
+            eve_draft.write_text("".join(map(eve_line, report.incidents)))
+        if scores:
+            write_groups(table.groups(analysis), SCORES, scores_draft, format_)
+    click.echo(
+        json.dumps(asdict(report), indent=1, default=datetime.isoformat)
+        if as_json
+        else "\n".join(summary(report))
+    )
+    return report_problems(captures) or (INCIDENTS_FOUND if fail_on_incident and report.incidents else 0)

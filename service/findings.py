@@ -1,0 +1,62 @@
+"""A finding is one frame's verdict: who did what to whom, and with which flows."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from flowsight.capture.addresses import Address
+from flowsight.capture.jit import Array
+from flowsight.models.kinds import Kind
+from flowsight.models.scoring import Scored
+from flowsight.models.windows import View
+from flowsight.service.catalogue import CATALOGUE
+
+
+class Subject(NamedTuple):
+    """What findings must share to be one incident."""
+
+    kind: Kind
+    attacker: Address | None
+    victim: Address | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: Subject
+    confidence: float
+    clock: int
+    view: View
+    window: tuple[int, ...]  # tells the windows of one view apart
+    rows: Array  # the attack's flows, oldest first
+    fresh: int  # the last of them, which no earlier frame of this window held
+
+
+def addresses(rows: Array, end: str) -> list[Address]:
+    return list(zip(rows[f"{end}_hi"].tolist(), rows[f"{end}_lo"].tolist(), strict=True))
+
+
+def finding_of(scored: Scored, frame: int) -> Finding | None:
+    """None when the attack lies wholly in flows that earlier frames have spoken for."""
+    head, kind = scored.heads[frame], Kind(scored.kind[frame])
+    end, fresh = int(head["end"]), int(head["fresh"])
+    first = end - max(fresh, int(head["size"]))
+    members = first + np.flatnonzero(scored.membership[first:end] == 1)
+    rows, host, view = (
+        scored.rows.take(members),
+        (int(head["host_hi"]), int(head["host_lo"])),
+        View(head["viewpoint"]),
+    )
+    one_per = CATALOGUE[kind].one_per
+    subject = Subject(kind, host, None)
+    if one_per != "attacker":
+        [(victim, _)] = Counter(addresses(rows, "dst")).most_common(1)
+        to_victim = (rows["dst_hi"] == victim[0]) & (rows["dst_lo"] == victim[1])
+        rows, members = rows.compress(to_victim), members[to_victim]
+        subject = Subject(kind, host if one_per == "pair" else None, victim)
+    if members[-1] < end - fresh:
+        return None
+    window = (*host, int(head["peer_hi"]), int(head["peer_lo"]), int(head["service"]))
+    confidence, fresh_members = float(scored.probability[frame]), int((members >= end - fresh).sum())
+    return Finding(subject, confidence, int(head["clock"]), view, window, rows, fresh_members)

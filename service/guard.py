@@ -1,0 +1,51 @@
+"""What every request passes first: the token, and the limit on its size."""
+
+import base64
+import hmac
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from flowsight.capture.errors import LimitError
+
+OPEN_PATHS = ("/healthz", "/readyz")
+
+
+def offered_token(authorization: str) -> bytes:
+    """From a bearer header, or the password of a Basic one."""
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return value.strip().encode("latin-1")
+    try:
+        return base64.b64decode(value).partition(b":")[2] if scheme.lower() == "basic" else b""
+    except ValueError:
+        return b""
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None, max_body: int) -> None:
+        self._app, self._token, self._max_body = app, token, max_body
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        if self._token and not hmac.compare_digest(
+            offered_token(headers.get("authorization", "")), self._token.encode()
+        ):
+            detail = "send the token as 'Authorization: Bearer TOKEN' or as a Basic password"
+            refusal = JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": 'Basic realm="Flowsight"'})
+            return await refusal(scope, receive, send)
+        declared, received = int(headers.get("content-length", 0)), 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            if declared <= self._max_body:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= self._max_body:
+                    return message
+            raise LimitError(f"the request is over the limit of {self._max_body >> 20} MiB")
+
+        return await self._app(scope, receive_within_limit, send)

@@ -1,0 +1,144 @@
+"""Merges findings into incidents."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import TypeAlias
+
+from flowsight.capture.addresses import Address, community_id, to_ip
+from flowsight.capture.jit import Record
+from flowsight.capture.packets import SCTP, TCP, UDP
+from flowsight.models.windows import View
+from flowsight.service.catalogue import CATALOGUE, Severity
+from flowsight.service.findings import Finding, Subject
+from flowsight.service.records import Evidence, Incident, utc
+from flowsight.service.tally import Tally
+from flowsight.service.wording import protocol_name, reasons
+
+Networks: TypeAlias = Sequence[IPv4Network | IPv6Network]
+
+PRIVATE_NETWORKS = tuple(
+    map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "fe80::/10"))
+)
+MAX_INCIDENTS = 10_000
+MAX_WINDOWS = 256  # remembered by one incident
+_DIRECTIONS = {
+    (True, True): "internal",
+    (True, False): "outbound",
+    (False, True): "inbound",
+    (False, False): "external",
+}
+
+
+def evidence_of(row: Record) -> Evidence:
+    src, dst = (int(row["src_hi"]), int(row["src_lo"])), (int(row["dst_hi"]), int(row["dst_lo"]))
+    protocol, src_port, dst_port = int(row["protocol"]), int(row["src_port"]), int(row["dst_port"])
+    has_ports = protocol in (TCP, UDP, SCTP)
+    return Evidence(
+        start=utc(int(row["start"])),
+        end=utc(int(row["start"] + row["duration"])),
+        src_ip=str(to_ip(src)),
+        src_port=src_port if has_ports else None,
+        dest_ip=str(to_ip(dst)),
+        dest_port=dst_port if has_ports else None,
+        protocol=protocol_name(protocol),
+        community_id=community_id(src, dst, protocol, src_port, dst_port),
+        packets_sent=int(row["fwd_packets"]),
+        packets_received=int(row["bwd_packets"]),
+        bytes_sent=int(row["fwd_bytes"]),
+        bytes_received=int(row["bwd_bytes"]),
+    )
+
+
+@dataclass
+class Case:
+    """An incident while it gathers findings.
+
+    One flow is in up to three views, so each view has its own tally and the fullest speaks for all.
+    """
+
+    id: str
+    subject: Subject
+    confidence: float = 0.0
+    tallies: dict[View, Tally] = field(default_factory=dict)
+    windows: set[tuple[int, ...]] = field(default_factory=set)
+
+    @classmethod
+    def opened_by(cls, finding: Finding) -> "Case":
+        kind, attacker, victim = finding.subject
+        identity = f"{kind.label} {attacker} {victim} {finding.rows['start'][0]}"
+        return cls(hashlib.sha256(identity.encode()).hexdigest()[:16], finding.subject)
+
+    def add(self, finding: Finding) -> None:
+        window = (int(finding.view), *finding.window)
+        is_first = window not in self.windows and len(self.windows) < MAX_WINDOWS
+        if is_first:
+            self.windows.add(window)
+        self.confidence = max(self.confidence, finding.confidence)
+        self.tallies.setdefault(finding.view, Tally()).add(
+            finding.rows if is_first else finding.rows[-finding.fresh :]
+        )
+
+    def describe(self, home: Networks, model: str) -> Incident:
+        def is_home(address: Address) -> bool:
+            return any(to_ip(address) in network for network in home)
+
+        kind, entry = self.subject.kind, CATALOGUE[self.subject.kind]
+        tally = max((self.tallies[view] for view in sorted(self.tallies)), key=lambda tally: tally.flows)
+        [attacker], [victim] = tally.sources.top(), tally.targets.top()
+        return Incident(
+            id=self.id,
+            kind=kind.label,
+            severity=(entry.from_home if is_home(attacker) else entry.from_outside).label,
+            confidence=self.confidence,
+            attacker=str(to_ip(attacker)),
+            attackers=min(tally.sources.count, tally.flows),
+            victim=str(to_ip(victim)),
+            victims=min(tally.targets.count, tally.flows),
+            direction=_DIRECTIONS[is_home(attacker), is_home(victim)],
+            first_seen=utc(min(tally.first for tally in self.tallies.values())),
+            last_seen=utc(max(tally.last for tally in self.tallies.values())),
+            flows=tally.flows,
+            stage=entry.stage,
+            technique=entry.technique,
+            model=model,
+            reasons=reasons(kind, tally),
+            evidence=[evidence_of(row) for row in tally.sample],
+        )
+
+
+def by_urgency(incident: Incident) -> tuple[int, float, float, str]:
+    return (
+        Severity[incident.severity.upper()],
+        -incident.confidence,
+        incident.first_seen.timestamp(),
+        incident.id,
+    )
+
+
+class Casebook:
+    """Past its cap it closes the case that has been quiet longest: that is kept, but gathers no more."""
+
+    def __init__(self, home: Networks, model: str, capacity: int = MAX_INCIDENTS) -> None:
+        self._home, self._model, self._capacity = home, model, capacity
+        self._open: OrderedDict[Subject, Case] = OrderedDict()
+        self._closed: list[Incident] = []
+        self.dropped = 0
+
+    def add(self, finding: Finding) -> None:
+        if finding.subject not in self._open:
+            self._open[finding.subject] = Case.opened_by(finding)
+        self._open[finding.subject].add(finding)
+        self._open.move_to_end(finding.subject)
+        if len(self._open) > self._capacity:
+            self._closed.append(self._open.popitem(last=False)[1].describe(self._home, self._model))
+        if len(self._closed) > 2 * self._capacity:
+            self._closed.sort(key=by_urgency)
+            self.dropped += len(self._closed) - self._capacity
+            del self._closed[self._capacity :]
+
+    def incidents(self) -> list[Incident]:
+        described = (case.describe(self._home, self._model) for case in self._open.values())
+        return sorted([*self._closed, *described], key=by_urgency)

@@ -1,0 +1,97 @@
+"""Flows that arrive as JSON objects, under CICFlowMeter's headings or Flowsight's field names."""
+
+import functools
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, AliasChoices, FailFast, Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from flowsight.capture.addresses import parse_address
+from flowsight.capture.errors import InputError
+from flowsight.capture.jit import Array
+from flowsight.capture.packets import MAX_TIME_NS
+from flowsight.capture.schema import COLUMNS, FLOW, Column
+from flowsight.models.features import COLUMNS_READ
+from flowsight.service.records import utc
+
+_LARGEST = {"src_port": 65535, "dst_port": 65535, "protocol": 255, "icmp_type": 255, "icmp_code": 255}
+_NUMBERS = ["src_port", "dst_port", "protocol", *COLUMNS_READ]
+_MICROSECOND, _EPOCH = timedelta(microseconds=1), utc(0)
+
+
+def _microseconds(moment: datetime) -> int:
+    count = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+    if not 0 <= count < MAX_TIME_NS // 1000:
+        raise ValueError("the time must be between 1970 and 2255")
+    return count
+
+
+def _annotation(column: Column) -> Any:
+    named: dict[str, Any] = {
+        "validation_alias": AliasChoices(column.heading, column.field),
+        "description": column.meaning,
+    }
+    if column.type == "text":
+        return Annotated[
+            str, Field(**named, max_length=64), AfterValidator(functools.lru_cache(4096)(parse_address))
+        ]
+    if column.type == "time":
+        return Annotated[datetime, Field(**named), AfterValidator(_microseconds)]
+    if column.field.startswith("icmp_"):
+        return Annotated[int, Field(**named, default=-1, ge=-1, le=255)]
+    if column.field in _LARGEST:
+        return Annotated[int, Field(**named, ge=0, le=_LARGEST[column.field])]
+    limit = 2**30 if column.type == "i4" else 2**50
+    may_be_negative = column.field == "duration" or "gap" in column.field  # after packets out of order
+    return Annotated[
+        float, Field(**named, ge=-limit if may_be_negative else 0, le=limit, allow_inf_nan=False)
+    ]
+
+
+_FIELDS = {
+    column.field: _annotation(column)
+    for column in COLUMNS
+    if column.field in ("src_ip", "dst_ip", "start", *_NUMBERS)
+}
+Flow = TypedDict("Flow", _FIELDS)  # type: ignore[misc]
+Flow.__doc__ = "The columns that the model reads. Others may be present and are ignored."
+_Flows = Annotated[list[Flow], FailFast()]
+
+
+class FlowBatch(TypedDict):
+    flows: _Flows
+
+
+BATCH, _BARE_LIST = TypeAdapter(FlowBatch), TypeAdapter(_Flows)
+
+
+def _explain(error: ValidationError) -> str:
+    problems = error.errors(include_url=False, include_input=False)
+    place = next((f"flow {part}: " for part in problems[0]["loc"] if isinstance(part, int)), "")
+    if missing := [repr(problem["loc"][-1]) for problem in problems if problem["type"] == "missing"]:
+        return f"{place}missing {', '.join(missing)}"
+    names = [repr(part) for part in problems[0]["loc"][-1:] if isinstance(part, str)]
+    return place + ": ".join([*names, problems[0]["msg"]])
+
+
+def parse_flows(body: bytes) -> Array:
+    """Takes ``{"flows": [...]}`` or the bare list, and keeps its order."""
+    try:
+        parsed: Any = (
+            _BARE_LIST.validate_json(body)
+            if body.lstrip().startswith(b"[")
+            else BATCH.validate_json(body)["flows"]
+        )
+    except ValidationError as error:
+        raise InputError(_explain(error)) from error
+    flows = np.zeros(len(parsed), FLOW)
+    for name in ("start", *_NUMBERS):
+        flows[name] = [flow[name] for flow in parsed]
+    for end in ("src", "dst"):
+        flows[f"{end}_hi"], flows[f"{end}_lo"] = (
+            np.array([flow[f"{end}_ip"] for flow in parsed], np.int64).reshape(-1, 2).T
+        )
+    flows["clock"] = flows["start"]
+    return flows

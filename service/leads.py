@@ -1,0 +1,47 @@
+"""The strongest findings under the threshold, so that "no incidents" is not taken for "clean"."""
+
+import numpy as np
+
+from flowsight.models.scoring import Scored
+from flowsight.service.findings import Finding, Subject, finding_of
+from flowsight.service.incidents import Case, Networks
+from flowsight.service.records import Incident
+
+SHOWN = 5
+KEPT = 64  # more than are shown, since some will turn out to belong to incidents
+
+
+class Leads:
+    def __init__(self, threshold: float) -> None:
+        self._threshold, self._floor = threshold, 0.0
+        self._best: dict[Subject, Finding] = {}
+
+    def add(self, scored: Scored) -> None:
+        for frame in np.flatnonzero(
+            (scored.probability > self._floor) & (scored.probability < self._threshold)
+        ):
+            if scored.probability[frame] > self._floor and (finding := finding_of(scored, frame)):
+                self._keep(finding)
+
+    def _keep(self, finding: Finding) -> None:
+        held = self._best.get(finding.subject)
+        if held is None or finding.confidence > held.confidence:
+            self._best[finding.subject] = finding
+        if len(self._best) > KEPT:
+            weakest = min(self._best.values(), key=lambda lead: lead.confidence)
+            self._floor = self._best.pop(weakest.subject).confidence
+
+    def strongest(self, incidents: list[Incident], home: Networks, model: str) -> list[Incident]:
+        """Leaves out leads between two hosts that an incident already names."""
+        named = {(incident.attacker, incident.victim) for incident in incidents}
+        named_kinds = {(incident.attacker, incident.kind) for incident in incidents}
+        leads: list[Incident] = []
+        for finding in sorted(self._best.values(), key=lambda lead: -lead.confidence):
+            case = Case.opened_by(finding)
+            case.add(finding)
+            lead = case.describe(home, model)
+            if (lead.attacker, lead.victim) not in named and (lead.attacker, lead.kind) not in named_kinds:
+                leads.append(lead)
+            if len(leads) == SHOWN:
+                break
+        return leads

@@ -1,0 +1,94 @@
+"""Options that also come from ``FLOWSIGHT_*`` variables and a TOML file, in that order of precedence."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def option(*names: str, **settings: Any) -> Callable[[_Command], _Command]:
+    variable = "FLOWSIGHT_" + names[-1].removeprefix("--").replace("-", "_").upper()
+    return click.option(*names, envvar=variable, **{"show_default": True, "show_envvar": True} | settings)
+
+
+class NetworkList(click.ParamType):  # type: ignore[type-arg]
+    name = "CIDR,..."
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[IPv4Network | IPv6Network, ...]:
+        text = value if isinstance(value, str) else ",".join(map(str, value))
+        try:
+            return tuple(ip_network(part, strict=False) for part in re.findall(r"[^,;\s]+", text))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _keys(command: click.Command) -> dict[str, str]:
+    """From an option's key in the file to its parameter's name."""
+    options = (each for each in command.params if isinstance(each, click.Option) and each.expose_value)
+    return {each.opts[-1].removeprefix("--").replace("-", "_"): str(each.name) for each in options}
+
+
+def _settings(table: dict[str, Any], known: set[str], where: str) -> dict[str, Any]:
+    """Values become text, so that they are checked just as the command line's are."""
+    settings = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if unknown := sorted(settings.keys() - known):
+        raise click.BadParameter(
+            f"{where} has the unknown key {unknown[0]!r}; its keys are {', '.join(sorted(known))}"
+        )
+    return {
+        key: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for key, value in settings.items()
+    }
+
+
+def _load_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+    """Top-level keys apply to every command that has the option, and a command's own table overrides them."""
+    if path is None:
+        return
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise click.BadParameter(f"cannot read {path}: {error}") from error
+    root = context.find_root().command
+    assert isinstance(root, click.Group)
+    keys = {name: _keys(command) for name, command in root.commands.items()}
+    tables = {name: document.pop(name) for name in keys if isinstance(document.get(name), dict)}
+    own = {name: _settings(table, set(keys[name]), f"[{name}] in {path}") for name, table in tables.items()}
+    shared = _settings(document, {key for each in keys.values() for key in each}, str(path))
+    name = str(context.command.name)
+    context.default_map = {
+        keys[name][key]: value for key, value in (shared | own.get(name, {})).items() if key in keys[name]
+    }
+
+
+config = option(
+    "--config",
+    type=FILE,
+    is_eager=True,
+    expose_value=False,
+    callback=_load_config,
+    help="A TOML file of options.",
+)
+model = option("--model", type=FOLDER, help="A checkpoint to use in place of the shipped one.")
+home_networks = option(
+    "--home-networks",
+    type=NetworkList(),
+    default="10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7,fe80::/10",
+    show_default="the private ranges",
+    help="Your own addresses. They set direction and severity, never a score.",
+)
+max_flows = option(
+    "--max-flows",
+    type=click.IntRange(16, 1 << 26),
+    default=1 << 19,
+    help="Size of the flow table. When it is full, flows leave early.",
+)

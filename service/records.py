@@ -1,0 +1,96 @@
+"""The results that users get, as declared for JSON, the OpenAPI document and notebooks."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def utc(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One flow of an incident."""
+
+    start: datetime
+    end: datetime
+    src_ip: str
+    src_port: int | None
+    """None for protocols without ports."""
+    dest_ip: str
+    dest_port: int | None
+    protocol: str
+    community_id: str
+    packets_sent: int
+    packets_received: int
+    bytes_sent: int
+    """Transport payload from the originator."""
+    bytes_received: int
+
+
+@dataclass(frozen=True)
+class Incident:
+    """Findings of one kind about one attacker, victim or pair."""
+
+    id: str
+    """Derived from its kind, hosts and first flow, so the same traffic gives the same id."""
+    kind: str
+    severity: str
+    """critical, high, medium or low."""
+    confidence: float
+    """The highest attack probability that the model gave one of its frames."""
+    attacker: str
+    """The attacking or infected host; the busiest one when there are several."""
+    attackers: int
+    """How many there are; an estimate above 2,048."""
+    victim: str
+    """The victim or server; the busiest one when there are several."""
+    victims: int
+    direction: str
+    """internal, outbound, inbound or external, by the home networks."""
+    first_seen: datetime
+    last_seen: datetime
+    flows: int
+    stage: str
+    """The APT stage that its kind belongs to."""
+    technique: str
+    """MITRE ATT&CK technique."""
+    model: str
+    """Hash of the checkpoint."""
+    reasons: list[str]
+    evidence: list[Evidence]
+    """Its first five flows and its latest five."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What was looked at, and what was not."""
+
+    inputs: int
+    packets: int
+    skipped_packets: dict[str, int]
+    """By reason."""
+    flows: int
+    scored_flows: int
+    """Flows that a scored frame spoke for. The others were too few or too plain to be any known kind."""
+    first_seen: datetime | None
+    last_seen: datetime | None
+    counters: dict[str, int]
+    """What each stage passed over or turned away."""
+    warnings: list[str]
+    errors: list[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    incidents: list[Incident]
+    """Most severe first, then most confident."""
+    leads: list[Incident]
+    """The strongest single frames under the threshold."""
+    coverage: Coverage
+    model: str
+    threshold: float
+    kinds: list[str]
+    """The kinds that the model knows."""

@@ -1,0 +1,104 @@
+"""The work behind ``POST /v1/score``. Nothing is kept from one request to the next."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, BinaryIO, NotRequired
+
+import numpy as np
+import pyarrow as pa
+from typing_extensions import TypedDict
+
+from flowsight.capture.errors import InputError, LimitError
+from flowsight.capture.jit import Array
+from flowsight.capture.schema import IDENTITY
+from flowsight.capture.sources import Captures
+from flowsight.capture.tables import to_table
+from flowsight.models.runtime import Model
+from flowsight.service.incidents import Networks
+from flowsight.service.json_flows import parse_flows
+from flowsight.service.pipeline import Analysis, scan_captures
+from flowsight.service.records import Report
+
+MAX_JSON_BYTES = 64 << 20
+MAX_CAPTURE_BYTES = 2 << 30  # once decompressed
+MAX_VERDICTS = 100_000  # listed for a capture; all its flows are scored regardless
+
+
+class Verdict(TypedDict):
+    """One flow's score. Addresses and time are given for the flows of a capture."""
+
+    score: float
+    """The probability that it is part of an attack; 0 when it fits the outline of none."""
+    kind: str | None
+    attack: bool
+    """The score reaches the threshold."""
+    src_ip: NotRequired[str]
+    src_port: NotRequired[int]
+    dst_ip: NotRequired[str]
+    dst_port: NotRequired[int]
+    protocol: NotRequired[int]
+    start: NotRequired[datetime]
+
+
+@dataclass(frozen=True)
+class Verdicts(Report):
+    flows: list[Verdict]
+    """For JSON, one for each flow sent and in that order. For a capture, its first 100,000 flows."""
+
+
+def _verdicts(analysis: Analysis, places: Array) -> list[Any]:
+    columns = analysis.scores.columns(analysis.model.threshold, 0, len(places))
+    rows = zip(*(column[places].tolist() for column in columns.values()), strict=True)
+    return [{"score": score, "kind": kind or None, "attack": attack} for score, kind, attack in rows]
+
+
+def score_flows(body: bytes, model: Model, home: Networks) -> Verdicts:
+    flows = parse_flows(body)
+    order = np.argsort(flows["start"], kind="stable")
+    analysis = Analysis(model, home, most_flows=len(flows))
+    analysis.run([flows.take(order)])
+    return Verdicts(**vars(analysis.report()), flows=_verdicts(analysis, np.argsort(order)))
+
+
+def score_capture(stream: BinaryIO, model: Model, home: Networks) -> Verdicts:
+    captures, analysis = Captures([stream], max_bytes=MAX_CAPTURE_BYTES), Analysis(model, home)
+    identities: list[dict[str, Any]] = []
+
+    def note_identities(batches: Iterator[Array]) -> Iterator[Array]:
+        for flows in batches:
+            if room := MAX_VERDICTS - len(identities):
+                table: pa.Table = to_table(flows[:room]).select([column.heading for column in IDENTITY[1:]])
+                identities.extend(table.rename_columns([column.field for column in IDENTITY[1:]]).to_pylist())
+            yield flows
+
+    report = scan_captures(captures, analysis, tap=note_identities)
+    if error := captures.sources[0].error:
+        raise type(error)(captures.errors[0])
+    verdicts = _verdicts(analysis, np.arange(len(identities)))
+    return Verdicts(
+        **vars(report), flows=[verdict | known for verdict, known in zip(verdicts, identities, strict=True)]
+    )
+
+
+def is_json(stream: BinaryIO) -> bool:
+    """By content, since curl labels whatever it sends as a form."""
+    stream.seek(0)
+    start = stream.read(4096)
+    stream.seek(0)
+    return start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")) and not start.startswith(
+        b"\n\r\r\n"
+    )
+
+
+def score_body(stream: BinaryIO, model: Model, home: Networks) -> Verdicts:
+    size = stream.seek(0, io.SEEK_END)
+    if not size:
+        raise InputError("the request has no body; send JSON flows or a capture")
+    if not is_json(stream):
+        return score_capture(stream, model, home)
+    if size > MAX_JSON_BYTES:
+        raise LimitError(f"JSON flows are limited to {MAX_JSON_BYTES >> 20} MiB a request")
+    return score_flows(stream.read().removeprefix(codecs.BOM_UTF8), model, home)

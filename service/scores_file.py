@@ -1,0 +1,35 @@
+"""Per-flow scores as a table. A flow's score is final only at the end, so flows wait in a temporary file."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from flowsight.capture.jit import Array
+from flowsight.capture.schema import COLUMNS
+from flowsight.capture.tables import GROUP_ROWS, SCHEMA, to_table
+from flowsight.service.pipeline import Analysis
+
+_KEPT = [column.heading for column in COLUMNS[:12]]  # up to the payload sums
+_FLOWS = pa.schema(SCHEMA.field(heading) for heading in _KEPT)
+SCORES = pa.schema([*_FLOWS, ("Score", pa.float64()), ("Kind", pa.string()), ("Attack", pa.bool_())])
+
+
+class ScoreTable:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed when the groups have been read
+
+    def tap(self, batches: Iterable[Array]) -> Iterator[Array]:
+        with pa.ipc.new_stream(self._file, _FLOWS) as writer:
+            for flows in batches:
+                writer.write_table(to_table(flows).select(_KEPT), GROUP_ROWS)
+                yield flows
+
+    def groups(self, analysis: Analysis) -> Iterator[pa.RecordBatch]:
+        self._file.seek(0)
+        first = 0
+        with self._file:
+            for group in pa.ipc.open_stream(self._file):
+                verdicts = analysis.scores.columns(analysis.model.threshold, first, first + len(group))
+                first += len(group)
+                yield pa.RecordBatch.from_arrays([*group.columns, *verdicts.values()], schema=SCORES)

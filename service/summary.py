@@ -1,0 +1,113 @@
+"""A report as text for a terminal."""
+
+from collections.abc import Iterator
+
+import click
+
+from flowsight.models.kinds import KINDS, Kind
+from flowsight.service.catalogue import CATALOGUE
+from flowsight.service.records import Coverage, Incident, Report
+from flowsight.service.wording import counted, timespan
+
+SHOWN = 50
+_COLOURS = {"critical": "bright_red", "high": "red", "medium": "yellow", "low": "cyan"}
+_INDENT = " " * 10
+_COUNTER_NOTES = {
+    "doubled_packets": "{} packets were copies, as a mirror port makes, and counted once",
+    "orphan_fragments": "{} fragments came without their first, so their ports are unknown",
+    "early_exports": "{} flows were cut short because the flow table was full; raise --max-flows",
+    "clock_steps_back": "time stepped backwards {} times",
+    "evicted_windows": "{} idle windows were dropped to bound memory, which can hide a very slow attack",
+    "dropped_incidents": "{} of the least urgent incidents were dropped to bound memory",
+    "ignored_files": "{} files in folders were not read, as their names are not those of captures",
+}
+
+
+def printable(text: str) -> str:
+    """File names can hold escape sequences and line breaks."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _party(address: str, count: int) -> str:
+    return address if count == 1 else f"{address} and {counted(count - 1, 'other')}"
+
+
+def _headline(incident: Incident) -> str:
+    parties = (
+        f"{_party(incident.attacker, incident.attackers)} -> {_party(incident.victim, incident.victims)}"
+    )
+    return f"{CATALOGUE[KINDS[incident.kind]].title}: {parties}"
+
+
+def _incident(incident: Incident) -> Iterator[str]:
+    severity = click.style(
+        incident.severity.upper().ljust(len(_INDENT)), _COLOURS[incident.severity], bold=True
+    )
+    yield severity + click.style(_headline(incident), bold=True)
+    yield from (_INDENT + reason for reason in incident.reasons)
+    facts = [
+        f"{incident.first_seen:%Y-%m-%d %H:%M:%S} UTC",
+        f"confidence {incident.confidence:.3f}",
+        incident.technique,
+        incident.id,
+    ]
+    yield _INDENT + click.style(", ".join(filter(None, facts)), dim=True)
+    yield ""
+
+
+def skipped_note(skipped: dict[str, int]) -> str:
+    reasons = ", ".join(
+        f"{count:,} {reason.replace('_', ' ').replace(' ip', ' IP')}" for reason, count in skipped.items()
+    )
+    return f"{counted(sum(skipped.values()), 'packet')}{f' ({reasons})' if skipped else ''}"
+
+
+def counter_notes(counters: dict[str, int]) -> list[str]:
+    return [note.format(f"{counters[name]:,}") for name, note in _COUNTER_NOTES.items() if counters.get(name)]
+
+
+def _coverage(coverage: Coverage) -> Iterator[tuple[str, str]]:
+    read = f"{counted(coverage.packets, 'packet')} in {counted(coverage.flows, 'flow')}"
+    yield "Covered", f"{read}, from {counted(coverage.inputs, 'input')}"
+    if coverage.first_seen and coverage.last_seen:
+        span = timespan((coverage.last_seen - coverage.first_seen).total_seconds())
+        yield "", f"{span} from {coverage.first_seen:%Y-%m-%d %H:%M:%S} UTC"
+    unscored = coverage.flows - coverage.scored_flows
+    yield (
+        "Scored",
+        f"{counted(coverage.scored_flows, 'flow')}; {unscored:,} fit the outline of no kind of attack",
+    )
+    yield "Skipped", skipped_note(coverage.skipped_packets)
+    if coverage.errors:
+        yield "", f"{counted(len(coverage.errors), 'input')} could not be read in full"
+    yield from (("Note", note) for note in counter_notes(coverage.counters))
+
+
+def summary(report: Report) -> Iterator[str]:
+    incidents = report.incidents
+    if incidents:
+        yield click.style(counted(len(incidents), "incident"), bold=True)
+    else:
+        yield (
+            click.style("No incidents.", bold=True)
+            + " That does not prove the traffic clean: see what was covered."
+        )
+    yield ""
+    for incident in incidents[:SHOWN]:
+        yield from _incident(incident)
+    if len(incidents) > SHOWN:
+        yield f"... and {len(incidents) - SHOWN:,} more; --eve and --json give them all.\n"
+    yield f"Strongest leads under the threshold of {report.threshold:g}:{'' if report.leads else ' none'}"
+    for lead in report.leads:
+        yield f"  {lead.confidence:.3f}   {_headline(lead)}"
+        yield _INDENT + lead.reasons[0]
+    yield ""
+    yield from (label.ljust(len(_INDENT)) + text for label, text in _coverage(report.coverage))
+    unknown = [
+        kind.label.replace("_", " ")
+        for kind in Kind
+        if kind.label not in report.kinds and kind != Kind.ANOMALY
+    ]
+    yield "Blind to".ljust(len(_INDENT)) + ", ".join(
+        ["packet contents", *unknown, f"kinds new to model {report.model}"]
+    )

@@ -1,0 +1,90 @@
+"""Running totals of an incident's flows, in bounded space."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from flowsight.capture.jit import Array, kernel
+from flowsight.capture.table import mix
+from flowsight.models.features import ROW, Reply
+from flowsight.service.findings import addresses
+
+EXACT_UP_TO = 2048  # distinct values; larger counts are estimates, within about 2%
+COMMONEST = 32
+SAMPLE_FLOWS = 10
+RECENT_GAPS = 64
+
+
+@kernel
+def hash_pairs(first: Array, second: Array, out: Array) -> None:
+    for at in range(len(out)):
+        out[at] = mix(mix(1, first[at]), second[at])
+
+
+@dataclass
+class Spread:
+    """The commonest values of something, and how many distinct ones there were, from their smallest hashes."""
+
+    commonest: Counter[tuple[int, int]] = field(default_factory=Counter)
+    hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
+
+    def add(self, values: list[tuple[int, int]]) -> None:
+        counts = Counter(values)
+        pairs, hashes = np.array(list(counts), np.int64).reshape(-1, 2), np.empty(len(counts), np.uint64)
+        hash_pairs(pairs[:, 0].copy(), pairs[:, 1].copy(), hashes)
+        merged = np.sort(np.concatenate([self.hashes, hashes]))
+        self.hashes = merged[np.append(True, merged[1:] != merged[:-1])][: EXACT_UP_TO + 1]
+        self.commonest.update(dict(counts.most_common(COMMONEST)))
+        if len(self.commonest) > COMMONEST:
+            self.commonest = Counter(dict(self.commonest.most_common(COMMONEST)))
+
+    @property
+    def is_exact(self) -> bool:
+        return len(self.hashes) <= EXACT_UP_TO
+
+    @property
+    def count(self) -> int:
+        return len(self.hashes) if self.is_exact else round(EXACT_UP_TO * 2.0**64 / float(self.hashes[-1]))
+
+    def top(self, count: int = 1) -> list[Any]:
+        return [value for value, _ in self.commonest.most_common(count)]
+
+
+@dataclass
+class Tally:
+    flows: int = 0
+    connections: int = 0  # flows that are not a later slice of one: with a SYN, or not TCP
+    packets_sent: int = 0
+    packets_received: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    first: int = 0
+    last: int = 0
+    replies: Array = field(default_factory=lambda: np.zeros(len(Reply), np.int64))
+    sources: Spread = field(default_factory=Spread)
+    targets: Spread = field(default_factory=Spread)
+    services: Spread = field(default_factory=Spread)  # protocol and port
+    starts: Array = field(default_factory=lambda: np.empty(0, np.int64))  # of the latest flows
+    sample: Array = field(default_factory=lambda: np.empty(0, ROW))  # the first flows and the latest
+
+    def add(self, rows: Array) -> None:
+        first, last = int(rows["start"].min()), int((rows["start"] + rows["duration"]).max())
+        self.first, self.last = (
+            (min(self.first, first), max(self.last, last)) if self.flows else (first, last)
+        )
+        self.flows += len(rows)
+        self.connections += int(np.count_nonzero(rows["own"]["syn"] | ~rows["own"]["tcp"]))
+        self.packets_sent += int(rows["fwd_packets"].sum())
+        self.packets_received += int(rows["bwd_packets"].sum())
+        self.bytes_sent += int(rows["fwd_bytes"].sum())
+        self.bytes_received += int(rows["bwd_bytes"].sum())
+        self.replies += np.bincount(rows["reply"], minlength=len(Reply))
+        self.sources.add(addresses(rows, "src"))
+        self.targets.add(addresses(rows, "dst"))
+        self.services.add(list(zip(rows["protocol"].tolist(), rows["dst_port"].tolist(), strict=True)))
+        self.starts = np.concatenate([self.starts, rows["start"][-RECENT_GAPS:]])[-RECENT_GAPS:].copy()
+        kept = np.frombuffer(self.sample.tobytes() + rows.tobytes(), ROW)
+        half = SAMPLE_FLOWS // 2
+        self.sample = kept if len(kept) <= SAMPLE_FLOWS else kept.take([*range(half), *range(-half, 0)])

@@ -1,0 +1,194 @@
+"""Normal work that has an attack's outline, and that the public captures hardly hold."""
+
+from flowsight.capture.packets import ACK, RST, SYN
+from flowsight.capture.recording import Recording, Turn
+from flowsight.training.simulated_attacks import HOST, SERVER, SERVICES, moments, ssh_opening, stranger
+
+
+def _requests(r: Recording, count: int, asked: int, answered: int, wait: float) -> list[Turn]:
+    def about(size: int) -> int:
+        return min(max(round(size * r.between(0.3, 3)), 1), 20_000)
+
+    return [(about(asked), about(answered), wait * r.random.expovariate(1)) for _ in range(count)]
+
+
+def busy_web_server(r: Recording) -> None:
+    server, clients, scanners = (
+        (SERVER, r.random.choice([80, 443, 8080])),
+        r.count(5, 3000),
+        r.random.choice([0, 0.05]),
+    )
+    think = r.between(0.005, 5)
+    for time in moments(r, 300, r.between(2e-4, 0.1)):
+        host = stranger(r.random.randrange(clients))
+        if r.random.random() < scanners:
+            r.send(time, r.client(host), server, flags=SYN)
+        else:
+            r.connection(
+                time, host, server, r.between(0.005, 0.2), _requests(r, r.count(1, 3), 400, 2000, think)
+            )
+
+
+def busy_udp_server(r: Recording) -> None:
+    port, clients = r.random.choice([53, 53, 123, 514, 1812]), r.count(5, 5000)
+    for time in moments(r, 800, r.between(5e-5, 0.05)):
+        sizes = (
+            (48, 48)
+            if port == 123
+            else (r.count(28, 70), r.count(50, 500))
+            if port == 53
+            else (r.count(70, 300), 40 * (port != 514))
+        )
+        r.exchange(
+            time,
+            r.client(stranger(r.random.randrange(clients))),
+            (SERVER, port),
+            *sizes,
+            r.between(1e-4, 0.01),
+        )
+
+
+def resolver(r: Recording) -> None:
+    """Asks one forwarder, or the name servers of the world."""
+    servers, lost = r.random.choice([1, 2, 300]), r.random.choice([0, 0.02, 0.1])
+    for time in moments(r, r.count(100, 800), r.between(1e-3, 1)):
+        answered = r.count(60, 900) * (r.random.random() >= lost)
+        r.exchange(
+            time,
+            r.client(HOST),
+            (stranger(r.random.randrange(servers)), 53),
+            r.count(28, 75),
+            answered,
+            r.between(0.003, 0.2),
+        )
+
+
+def peer_to_peer(r: Recording) -> None:
+    usual, share, alive = (
+        r.random.choice([6346, 6881, 4662, 27015, 30303, 51413]),
+        r.random.random(),
+        r.random.uniform(0.15, 0.9),
+    )
+    own, over_udp, hello = r.client(HOST), r.random.choice([0, 0.6, 0.9, 1]), r.count(20, 150)
+    for time in moments(r, r.count(40, 400), r.between(1e-3, 2)):
+        peer = (
+            stranger(r.random.randrange(2000)),
+            usual if r.random.random() < share * 0.8 else r.random.randrange(1025, 65_536),
+        )
+        answers, round_trip = r.random.random() < alive, r.between(0.02, 0.4)
+        if r.random.random() < over_udp:
+            r.exchange(
+                time,
+                own,
+                peer,
+                hello + r.random.choice([0, 0, 9, 40]),
+                r.count(30, 600) * answers,
+                round_trip,
+            )
+        elif answers:
+            r.connection(time, HOST, peer, round_trip, _requests(r, r.count(1, 5), hello, 500, 0.5))
+        else:
+            client = r.client(HOST)
+            for delay in (0, 1, 3):
+                r.send(time + delay, client, peer, flags=SYN)
+
+
+def health_checks(r: Recording) -> None:
+    """A few services, asked the same thing again and again."""
+    targets = [
+        (stranger(number), r.random.choice([80, 502, 8080, 9100, 3306, 443]))
+        for number in range(r.count(1, 12))
+    ]
+    turns, round_trip = _requests(r, r.random.choice([0, 1, 1]), 100, 500, 0.005), r.between(2e-4, 0.003)
+    every, pings = r.between(1, 60), r.random.random() < 0.2
+    for number in range(r.count(60, 300)):
+        target, time = (
+            targets[number % len(targets)],
+            number // len(targets) * every + number % len(targets) * 0.01,
+        )
+        if pings:
+            r.icmp(time, HOST, target[0], 8)
+            r.icmp(time + round_trip, target[0], HOST, 0)
+        else:
+            r.connection(time, HOST, target, round_trip, turns)
+
+
+def dead_service(r: Recording) -> None:
+    server, refuses = (SERVER, r.random.choice(SERVICES)), r.random.random() < 0.5
+    for time in moments(r, r.count(20, 200), r.between(0.5, 60)):
+        client = r.client(HOST)
+        for delay in (0,) if refuses else (0, 1, 3, 7):
+            r.send(time + delay, client, server, flags=SYN)
+        if refuses:
+            r.send(time + 1e-3, server, client, flags=RST | ACK)
+
+
+def application_client(r: Recording) -> None:
+    """Short connections to a database, a mail server, an API or a package mirror."""
+    server = (SERVER, r.random.choice([25, 80, 80, 110, 389, 443, 443, 993, 1433, 3306, 5432, 6379, 8080]))
+    opening, round_trip, turns = (
+        _requests(r, r.count(1, 3) - 1, 200, 300, 0.002),
+        r.between(2e-4, 0.05),
+        r.count(1, 6),
+    )
+    asked, answered = r.count(60, 800), r.count(300, 8000)
+    for time in moments(r, r.count(20, 200), r.between(2e-3, 10)):
+        r.connection(
+            time,
+            HOST,
+            server,
+            round_trip,
+            opening + _requests(r, r.count(1, turns + 1), asked, answered, 0.01),
+        )
+
+
+def connection_pool(r: Recording) -> None:
+    server, round_trip = (SERVER, r.random.choice([443, 3306, 5432, 6379, 8080])), r.between(2e-4, 0.03)
+    for time in moments(r, r.count(20, 100), r.between(1e-3, 0.5)):
+        r.connection(time, HOST, server, round_trip, _requests(r, r.count(4, 12), 200, 600, r.between(1, 10)))
+
+
+def passive_ftp(r: Recording) -> None:
+    round_trip, uploads = r.between(2e-4, 0.05), r.random.random() < 0.4
+    for time in moments(r, r.count(20, 150), r.between(0.01, 3)):
+        size = r.count(100, 15_000)
+        r.connection(
+            time,
+            HOST,
+            (SERVER, r.client(SERVER)[1]),
+            round_trip,
+            [(size, 0, 0) if uploads else (0, size, 0.002)],
+        )
+
+
+def ssh_automation(r: Recording) -> None:
+    """Logins with a key, each followed by a command or a copy."""
+    opening, round_trip, hosts = (
+        [*ssh_opening(r), (68, 52, 0.005), (r.count(300, 1100), 28, 0.02)],
+        r.between(2e-4, 0.05),
+        r.count(1, 8),
+    )
+    for time in moments(r, r.count(6, 60), r.between(0.3, 60)):
+        r.connection(
+            time,
+            HOST,
+            (stranger(r.random.randrange(hosts)), 22),
+            round_trip,
+            opening + _requests(r, r.count(3, 10), 400, 800, 0.1),
+        )
+
+
+def windows_desktop(r: Recording) -> None:
+    """Tickets and look-ups from a domain controller, and files from a server or two."""
+    round_trip = r.between(2e-4, 0.01)
+    for time in moments(r, r.count(4, 40), r.between(0.5, 120)):
+        for _ in range(r.count(1, 4)):
+            time = r.connection(
+                time, HOST, (SERVER, 88), round_trip, [(r.count(200, 1800), r.count(150, 1800), 0.002)]
+            )
+        port = r.random.choice([135, 389, 445, 445, 49_667])
+        server = SERVER if r.random.random() < 0.6 else stranger(r.random.randrange(2))
+        turns = _requests(
+            r, 2 if port == 135 else r.count(4, 30), 200, r.count(150, 3000), r.between(0.001, 1)
+        )
+        r.connection(time, HOST, (server, port), round_trip, turns)
