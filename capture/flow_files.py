@@ -9,7 +9,7 @@ import pyarrow as pa
 from flowsight.capture.errors import FlowsightError
 
 # Dictionaries and statistics for every column would take longer than metering does.
-_PARQUET = {"compression": "lz4", "use_dictionary": False, "write_statistics": ["Timestamp"]}
+_PARQUET = {"compression": "snappy", "use_dictionary": False, "write_statistics": ["Timestamp"]}
 
 
 def file_format(path: Path) -> Literal["csv", "parquet"]:

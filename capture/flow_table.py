@@ -27,16 +27,20 @@ from flowsight.capture.packets import (
     UDP,
     WHOLE,
 )
+from flowsight.capture.prefetch import prefetch
 from flowsight.capture.schema import SECOND
 from flowsight.capture.statistics import TOTALS, record_packet, write_measures
 from flowsight.capture.table import (
+    LOOK_AHEAD,
     NONE,
     Key,
     Queues,
     Table,
     dequeue,
     enqueue,
+    expect,
     find,
+    following,
     insert,
     is_full,
     key_of,
@@ -185,6 +189,9 @@ def fire_timers(flows: FlowTable, now: int, out: Array, count: int) -> int:
         flows.state[0].next_deadline = deadline
         if deadline >= now or count == len(out):
             return count
+        upcoming = following(flows.queues, slot)
+        if upcoming != NONE:
+            prefetch(flows.pool, flows.connections[upcoming].totals)
         if flows.connections[slot].queue == NEW and is_under_way(flows, slot):
             schedule(flows, slot, SLICING, deadline)
         else:
@@ -331,13 +338,17 @@ def add_connection(flows: FlowTable, key: Key, packet: Record, from_low: bool) -
         dequeue(flows.queues, forgotten)
         remove(flows.table, forgotten)
         state.forgotten_connections += 1
+        upcoming = oldest(flows.queues, REMEMBERED)
+        if upcoming != NONE:
+            expect(flows.table, key_of(flows.table, upcoming))
     slot = insert(flows.table, key)
     connection = flows.connections[slot]
     connection.queue = REMEMBERED
     enqueue(flows.queues, REMEMBERED, slot)
     for at in range(RECENT):
         connection.recent_digests[at] = 0
-    is_copy(connection, packet, from_low, state.clock.now)
+    if state.live:
+        is_copy(connection, packet, from_low, state.clock.now)
     return slot
 
 
@@ -353,6 +364,7 @@ def meter_packets(
     while count < len(out):
         time = 0
         if at < len(packets):
+            expect(flows.table, flow_key(packets[min(at + LOOK_AHEAD, len(packets) - 1)])[0])
             time = packets[at].time_ns // 1000
             advance(state.clock, time)
         now = state.clock.now if at < len(packets) else until

@@ -21,7 +21,7 @@ from flowsight.capture.records import (
     walk_pcap,
     walk_pcapng,
 )
-from flowsight.capture.streams import READ_ERRORS, CountedStream, decompressed
+from flowsight.capture.streams import READ_ERRORS, Stream
 
 BATCH_PACKETS = 16_384
 CHUNK_BYTES = 1 << 19  # small enough to be decoded from the processor's cache
@@ -44,7 +44,7 @@ class CaptureReader:
     """Iterating yields every packet up to the end, a cut or damage; damage then raises InputError."""
 
     def __init__(self, stream: BinaryIO, batch: int = BATCH_PACKETS, max_bytes: int | None = None) -> None:
-        self.source = CountedStream(stream)
+        self.stream = Stream(stream)
         self.tally = np.zeros(len(Outcome), np.int64)  # frames, by outcome
         self.cut_short = False
         self._batch, self._max_bytes = batch, max_bytes
@@ -56,7 +56,6 @@ class CaptureReader:
 
     def __iter__(self) -> Iterator[Array]:
         try:
-            self._stream = decompressed(self.source)
             yield from self._packets(self._read_file_header())
         except EOFError:
             self.cut_short = True
@@ -105,7 +104,7 @@ class CaptureReader:
                 self._buffer = np.empty(2 * len(kept), np.uint8)
             self._buffer[: len(kept)] = kept
             self._at, self._filled = 0, len(kept)
-        size = self._stream.readinto1(self._buffer[self._filled :].data)
+        size = self.stream.read_into(self._buffer[self._filled :].data)
         self._filled += size
         self._total += size
         if self._max_bytes is not None and self._total > self._max_bytes:

@@ -53,7 +53,7 @@ class Source:
                 reader = CaptureReader(stream, batch, max_bytes)
                 self.tally = reader.tally
                 for packets in reader:
-                    self.consumed = reader.source.consumed
+                    self.consumed = reader.stream.consumed
                     yield packets
                 self.cut_short = reader.cut_short
         except InputError as error:
@@ -97,7 +97,14 @@ class Captures:
         self._batch, self._max_bytes = batch, max_bytes
         self._seen: set[Path] = set()
         for given in inputs:
+            sources, seen = len(self.sources), len(self._seen)
             self._add(given)
+            if (
+                len(self.sources) == sources
+                and len(self._seen) > seen
+                and not self._has_source_in(Path(str(given)))
+            ):
+                self._add_failure(Path(str(given)), "is a folder with no captures in it")
 
     def stop(self) -> None:
         """Ends the stream after the batch in hand."""
@@ -145,16 +152,14 @@ class Captures:
                 self._add_failure(path, f"cannot be opened: {error.strerror}")
 
     def _add_folder(self, folder: Path) -> None:
-        before = len(self.sources) + len(self.ignored)
         for path in sorted(folder.iterdir()):
             if path.name.startswith(".") or (path.suffix.lower() in _NOT_CAPTURES and not path.is_dir()):
                 self.ignored.append(str(path))
-            elif not path.is_dir() or any(path.iterdir()):
+            else:
                 self._add(path)
-        if before == len(self.sources) + len(self.ignored) or not (
-            self.sources or folder.parent.resolve() in self._seen
-        ):
-            self._add_failure(folder, "is a folder with no captures in it")
+
+    def _has_source_in(self, folder: Path) -> bool:
+        return any(Path(source.name).resolve().is_relative_to(folder.resolve()) for source in self.sources)
 
     def _add_failure(self, path: Path, cause: str) -> None:
         self.sources.append(Source(str(path), lambda: path.open("rb"), 0, error=InputError(cause)))

@@ -9,11 +9,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from flowsight.capture.jit import Array, helper, inline, layout
+from flowsight.capture.jit import Array, inline, layout
+from flowsight.capture.prefetch import prefetch
 
 Key: TypeAlias = tuple[int, int, int, int, int]  # two addresses of two words each, and one word of the rest
 
 NONE = -1
+LOOK_AHEAD = 12  # items between expecting a key and finding it
 _LOW_32 = 0xFFFFFFFF
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TABLE_STATE = layout(seed="i8", touched="i8", spare="i8")
@@ -73,6 +75,12 @@ def is_full(table: Table) -> bool:
 
 
 @inline
+def expect(table: Table, key: Key) -> None:
+    """Says that the key will be looked up soon."""
+    prefetch(table.buckets, _hash(table, key) & len(table.buckets) - 1)
+
+
+@inline
 def find(table: Table, key: Key) -> int:
     """The key's slot, or NONE."""
     hashed, mask = _hash(table, key), len(table.buckets) - 1
@@ -105,7 +113,7 @@ def insert(table: Table, key: Key) -> int:
     return slot
 
 
-@helper
+@inline
 def remove(table: Table, slot: int) -> None:
     """Releases a slot, moving later buckets back so that no tombstone is left."""
     buckets, mask = table.buckets, len(table.buckets) - 1

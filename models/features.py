@@ -145,8 +145,9 @@ def is_backwards(flow: Record) -> bool:
 
 
 @inline
-def write_side(levels: Array, at: int, side: tuple[int, int, int, float, float, float, int, int]) -> None:
-    packets, size, length_max, length_mean, length_std, gap_mean, data_packets, resets = side
+def write_side(levels: Array, at: int, counts: tuple[int, ...], statistics: tuple[float, ...]) -> None:
+    packets, size, data_packets, resets = counts
+    length_max, length_mean, length_std, gap_mean = statistics
     levels[at], levels[at + 1] = count_level(packets), bytes_level(size)
     levels[at + 2], levels[at + 3] = count_level(length_max), count_level(length_mean)
     levels[at + 4], levels[at + 5] = count_level(length_std), time_level(gap_mean)
@@ -158,16 +159,22 @@ def write_row(flow: Record, row: Record, levels: Array) -> None:
     """``levels`` is the row's own features as plain bytes."""
     f, own = flow, row.own
     src, dst = (f.src_hi, f.src_lo, f.src_port), (f.dst_hi, f.dst_lo, f.dst_port)
-    fwd = (f.fwd_packets, f.fwd_bytes, f.fwd_length_max, f.fwd_length_mean, f.fwd_length_std, f.fwd_gap_mean, f.fwd_data_packets, f.fwd_rst)  # fmt: skip
-    bwd = (f.bwd_packets, f.bwd_bytes, f.bwd_length_max, f.bwd_length_mean, f.bwd_length_std, f.bwd_gap_mean, f.bwd_data_packets, f.bwd_rst)  # fmt: skip
+    fwd = (
+        (f.fwd_packets, f.fwd_bytes, f.fwd_data_packets, f.fwd_rst),
+        (f.fwd_length_max, f.fwd_length_mean, f.fwd_length_std, f.fwd_gap_mean),
+    )
+    bwd = (
+        (f.bwd_packets, f.bwd_bytes, f.bwd_data_packets, f.bwd_rst),
+        (f.bwd_length_max, f.bwd_length_mean, f.bwd_length_std, f.bwd_gap_mean),
+    )
     if is_backwards(flow):
         src, dst, fwd, bwd = dst, src, bwd, fwd
     row.src_hi, row.src_lo, row.src_port = src
     row.dst_hi, row.dst_lo, row.dst_port = dst
-    row.fwd_packets, row.fwd_bytes = fwd[:2]
-    row.bwd_packets, row.bwd_bytes = bwd[:2]
-    write_side(levels, _FWD, fwd)
-    write_side(levels, _BWD, bwd)
+    row.fwd_packets, row.fwd_bytes = fwd[0][:2]
+    row.bwd_packets, row.bwd_bytes = bwd[0][:2]
+    write_side(levels, _FWD, fwd[0], fwd[1])
+    write_side(levels, _BWD, bwd[0], bwd[1])
     row.clock, row.start, row.protocol = f.clock, f.start, f.protocol
     row.duration = min(max(f.duration, 0), _MAX_DURATION)
     row.service, row.character = SERVICE_OF_PORT[row.dst_port], 0

@@ -39,11 +39,11 @@ CONDITIONS = {
     Kind.HOST_SWEEP: "8 peers on one port that gave no data",
     Kind.FLOOD: "25 flows to one host, at 10 a second or more",
     Kind.SLOW_DOS: "20 TCP connections to one service, and 20 of its flows left open",
-    Kind.PASSWORD_GUESSING: "5 connections to one service, other than DNS and housekeeping, that were answered with data",
+    Kind.PASSWORD_GUESSING: "5 connections to one service, not DNS or housekeeping, answered with data",
     Kind.WEB_ATTACK: "5 TCP connections to a web or unlisted port that were answered with data",
     Kind.COMMAND_AND_CONTROL: "8 flows of one conversation over 30 s, other than DNS and housekeeping",
     Kind.DNS_ABUSE: "40 packets to DNS ports",
-    Kind.LATERAL_MOVEMENT: "3 flows in the frame, one of them with data to a Windows administration or remote shell port",
+    Kind.LATERAL_MOVEMENT: "A flow answered with data from a Windows administration or remote shell port",
     Kind.EXFILTRATION: "1 MB sent in one conversation",
     Kind.ANOMALY: "Any frame",
 }

@@ -26,15 +26,16 @@ class MultiScaleConvolution(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         tallest = max(KERNEL_HEIGHTS)
-        weights, biases = [], []
+        weights: list[Tensor] = []
+        biases: list[Tensor] = []
         for height, scale in zip(KERNEL_HEIGHTS, self.scales, strict=True):
             weight, bias = scale.parameters()
             above = (tallest - height + 1) // 2
             weights.append(functional.pad(weight, (0, 0, above, tallest - height - above)))
             biases.append(bias)
         # Padding an even kernel alike on both sides gives one row too many, which the pool leaves out.
-        weight = torch.cat(weights).to(memory_format=torch.channels_last)
-        maps = functional.conv2d(x.unsqueeze(1), weight, torch.cat(biases), padding=(tallest // 2, 1))
+        kernels = torch.cat(weights).to(memory_format=torch.channels_last)
+        maps = functional.conv2d(x.unsqueeze(1), kernels, torch.cat(biases), padding=(tallest // 2, 1))
         return functional.max_pool2d(maps, 2).relu()
 
 

@@ -35,6 +35,12 @@ class OnnxRuntime:
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise ModelError(f"cannot load the checkpoint's network: {error}") from error
+        classes, width = len(checkpoint.manifest.classes), checkpoint.manifest.embedding_width
+        if (self._classifier.get_outputs()[0].shape[-1], self._classifier.get_inputs()[0].shape[-1]) != (
+            classes,
+            width,
+        ):
+            raise ModelError("the checkpoint's network does not fit its manifest")
 
     def encode(self, frames: Array) -> tuple[Array, Array]:
         embeddings, flow_logits = self._encoder.run(["embeddings", "flow_logits"], {"frames": frames})

@@ -109,12 +109,8 @@ class Scorer:
                 runtime, self.model.embedding_width, painted.pixels, painted.heads["size"]
             )
             logits = runtime.classify(*self._graphs.link(painted.heads, painted.nodes, embeddings))
-            if logits.shape != (count, len(self._kinds) + 1) or not np.isfinite(
-                logits.sum() + flow_logits.sum()
-            ):
-                raise ModelError(
-                    f"the model {self.model.hash} gives scores that are not numbers for its classes"
-                )
+            if not np.isfinite(logits.sum() + flow_logits.sum()):
+                raise ModelError(f"the model {self.model.hash} gives scores that are not numbers")
             write_verdicts(painted, self._kinds, logits, flow_logits, out, np.empty((CHARACTERS, 2)))
         return out
 

@@ -13,14 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from flowsight.capture.jit import Array, Record, helper, inline, kernel, layout
+from flowsight.capture.prefetch import prefetch
 from flowsight.capture.schema import SECOND
 from flowsight.capture.table import (
+    LOOK_AHEAD,
     NONE,
     Key,
     Queues,
     Table,
     dequeue,
     enqueue,
+    expect,
     find,
     following,
     insert,
@@ -155,7 +158,7 @@ def drop_oldest_row(store: _Store, window: Record) -> None:
     store.shards[window.shard].rows -= 1
 
 
-@helper
+@inline
 def evict(store: _Store, shard: int) -> None:
     slot = oldest(store.by_age, shard)
     window = store.windows[slot]
@@ -167,6 +170,10 @@ def evict(store: _Store, shard: int) -> None:
     remove(store.table, slot)
     store.shards[shard].windows -= 1
     store.state[0].evicted_windows += 1
+    upcoming = oldest(store.by_age, shard)
+    if upcoming != NONE:
+        expect(store.table, key_of(store.table, upcoming))
+        prefetch(store.windows, upcoming)
 
 
 @inline
@@ -311,6 +318,7 @@ def add_rows(store: _Store, rows: Array, at: int, until: int, out: Frames) -> in
             break
         if at < len(rows):
             for view in range(3):
+                expect(store.table, window_key(rows[min(at + LOOK_AHEAD, len(rows) - 1)], view))
                 add_to_view(store, rows[at], view, out)
         at += 1
     return at

@@ -44,7 +44,11 @@ class BusyError(FlowsightError):
     pass
 
 
-_REFUSALS = {BusyError: (503, "busy"), LimitError: (413, "too_large"), InputError: (422, "invalid")}
+_REFUSALS: dict[type, tuple[int, str]] = {
+    BusyError: (503, "busy"),
+    LimitError: (413, "too_large"),
+    InputError: (422, "invalid"),
+}
 _BINARY = {"type": "string", "format": "binary"}
 _REQUEST_BODY = {
     "required": True,

@@ -1,6 +1,8 @@
 """The ``flowsight`` command. Work is imported where it is needed, so that start-up stays short."""
 
+import gc
 import io
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -131,6 +133,8 @@ def train(recipe: str, data: tuple[Path, ...], output: Path, quick: bool, seed: 
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use no BLAS, and its idle threads spin
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
         flowsight(prog_name="flowsight")
     except (FlowsightError, OSError) as error:

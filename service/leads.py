@@ -20,7 +20,7 @@ class Leads:
         for frame in np.flatnonzero(
             (scored.probability > self._floor) & (scored.probability < self._threshold)
         ):
-            if scored.probability[frame] > self._floor and (finding := finding_of(scored, frame)):
+            if scored.probability[frame] > self._floor and (finding := finding_of(scored, int(frame))):
                 self._keep(finding)
 
     def _keep(self, finding: Finding) -> None:

@@ -17,7 +17,8 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 
 def option(*names: str, **settings: Any) -> Callable[[_Command], _Command]:
     variable = "FLOWSIGHT_" + names[-1].removeprefix("--").replace("-", "_").upper()
-    return click.option(*names, envvar=variable, **{"show_default": True, "show_envvar": True} | settings)
+    settings.setdefault("show_default", True)
+    return click.option(*names, envvar=variable, show_envvar=True, **settings)
 
 
 class NetworkList(click.ParamType):  # type: ignore[type-arg]

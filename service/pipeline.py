@@ -21,7 +21,7 @@ from flowsight.service.records import Coverage, Report, utc
 
 def findings(scored: Scored, threshold: float) -> Iterator[Finding]:
     for frame in np.flatnonzero(scored.probability >= threshold):
-        if finding := finding_of(scored, frame):
+        if finding := finding_of(scored, int(frame)):
             yield finding
 
 

@@ -16,7 +16,6 @@ from flowsight.capture.sources import Captures
 from flowsight.service.summary import printable
 
 BAD_INPUT, INCIDENTS_FOUND, INTERRUPTED = 1, 3, 130
-_CAPTURE_SUFFIXES = {".pcap", ".pcapng", ".cap"}
 
 
 class _FirstCompile(event.Listener):  # type: ignore[misc]
@@ -76,10 +75,9 @@ def check_outputs(captures: Captures, *outputs: Path | None) -> None:
     """Refuses to write over a capture, as ``--eve a.pcap b.pcap`` would, or twice to one file."""
     taken = {Path(source.name).resolve() for source in captures.sources}
     for output in filter(None, outputs):
-        named_as_capture = output.suffix not in (".csv", ".parquet", ".json") and _CAPTURE_SUFFIXES & set(
-            output.suffixes
-        )
-        if output.resolve() in taken or (named_as_capture and output.exists()):
+        if output.resolve() in taken or (
+            output.is_file() and next(iter(Captures([output])), None) is not None
+        ):
             raise FlowsightError(
                 f"will not write {output}: it is a capture, or another output of this command"
             )

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from flowsight.models.runtime import load_model
+from flowsight.service.demo import demo_capture
+
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -21,3 +24,19 @@ def pytest_runtest_makereport(item):
     if report.skipped and os.environ.get("FLOWSIGHT_NO_SKIPS") and not item.get_closest_marker("gpu"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return demo_capture()
+
+
+@pytest.fixture
+def demo_file(demo, tmp_path):
+    (tmp_path / "demo.pcap").write_bytes(demo)
+    return tmp_path / "demo.pcap"
+
+
+@pytest.fixture(scope="session")
+def model():
+    return load_model()

@@ -106,7 +106,7 @@ def varied_packets(
     front = vary(traffic, random)
     if not backgrounds or random.random() < 0.5:
         return in_time_order(front.packets, random)
-    back = vary(backgrounds[random.integers(len(backgrounds))], random)
+    back = vary(backgrounds[int(random.integers(len(backgrounds)))], random)
     if not capture.kinds:
         host, end = busiest(front, "src"), "src"
     else:

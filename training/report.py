@@ -6,7 +6,10 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-_STYLE = "body{font:15px system-ui;margin:2em auto;max-width:70em}td,th{padding:.2em .8em;text-align:left}tr:nth-child(even){background:#8881}"
+_STYLE = (
+    "body{font:15px system-ui;margin:2em auto;max-width:70em}"
+    "td,th{padding:.2em .8em;text-align:left}tr:nth-child(even){background:#8881}"
+)
 
 
 def headline(report: dict[str, Any]) -> str:

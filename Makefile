@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := capture models service training
+
+.PHONY: demo test lint benchmark clean
+
+demo: $(VENV)/.base
+	$(BIN)/flowsight demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+# mypy cannot follow the package mapping in pyproject.toml, so it gets a tree of links. Editors can use it too.
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/src/flowsight
+	$(foreach package,$(PACKAGES),ln -sfn ../../../$(package) build/src/flowsight/$(package);)
+	MYPYPATH=build/src $(BIN)/mypy -p flowsight
+
+benchmark: $(VENV)/.dev
+	$(BIN)/pip install --quiet nfstream
+	$(BIN)/python benchmarks/files.py $(CAPTURES)
+	$(BIN)/python benchmarks/frame.py
+	$(BIN)/python benchmarks/http_score.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[torch,dev]' torch==2.13.0
+	touch $@ $(VENV)/.base
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
