@@ -20,7 +20,7 @@ Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one element of a structured array; kernels read its fields as attributes
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_IMPORT = re.compile(rb"^from flowsight\.(\w+)\.(\w+) import", re.MULTILINE)
+_IMPORT = re.compile(rb"^from flowsight\.((?:capture|models)\.\w+) import", re.MULTILINE)
 _PACKAGES = Path(__file__).parent.parent
 
 
@@ -39,7 +39,7 @@ def cache_root() -> Path:
 def _source_digest(path: Path) -> str:
     """Covers a module and what it imports, since Numba alone misses changes to inlined callees."""
     source = path.read_bytes()
-    imported = (_PACKAGES / os.fsdecode(b"%s/%s.py" % names) for names in _IMPORT.findall(source))
+    imported = (_PACKAGES / f"{name.decode().replace('.', '/')}.py" for name in _IMPORT.findall(source))
     flags = os.environ.get("NUMBA_BOUNDSCHECK", "")
     return hashlib.sha256(source + "".join([flags, *map(_source_digest, imported)]).encode()).hexdigest()[:16]
 

@@ -25,7 +25,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
 _READ_BYTES = 1 << 16
 
 # What reading damaged data raises, besides EOFError for a cut. LZ4 has no class of its own.
-READ_ERRORS: tuple[type[Exception], ...] = (
+READ_ERRORS: tuple[Any, ...] = (
     OSError,
     igzip_lib.IsalError,
     zstd.ZstdError,

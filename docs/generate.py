@@ -8,8 +8,8 @@ import click
 from flowsight.capture.schema import COLUMNS
 from flowsight.models.features import COLUMNS_READ, FEATURES
 from flowsight.models.kinds import CONDITIONS
-from flowsight.service.catalogue import CATALOGUE
 from flowsight.service.cli import flowsight
+from flowsight.service.incidents.catalogue import CATALOGUE
 from flowsight.service.metrics import ScoreMetrics
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -17,7 +17,9 @@ PAGE = Path(__file__).with_name("reference.md")
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines)
+    return "\n".join(
+        "| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
 
 
 def option_rows(command: click.Command) -> Iterator[list[str]]:
@@ -50,20 +52,33 @@ def sections() -> Iterator[str]:
     yield table(
         ["#", "Heading", "Field", "Meaning", ""],
         (
-            [number, column.heading, f"`{column.field}`", column.meaning, "•" * (column.field in COLUMNS_READ)]
+            [
+                number,
+                column.heading,
+                f"`{column.field}`",
+                column.meaning,
+                "•" * (column.field in COLUMNS_READ),
+            ]
             for number, column in enumerate(COLUMNS, 1)
         ),
     )
 
     yield "## Features\n\nEach is one byte: 0 or 255 for a fact, a share of 255, or a logarithm."
-    yield table(["#", "Name", "Meaning"], ([at, f"`{name}`", text] for at, (name, text) in enumerate(FEATURES.items())))
+    yield table(
+        ["#", "Name", "Meaning"],
+        ([at, f"`{name}`", text] for at, (name, text) in enumerate(FEATURES.items())),
+    )
 
     yield "## Metrics"
     suffixes = {"counter": "_total", "info": "_info"}
     yield table(
         ["Name", "Labels", "Meaning"],
         (
-            [f"`{family.name}{suffixes.get(family.type, '')}`", ", ".join(sorted(family.samples[-1].labels)), family.documentation]
+            [
+                f"`{family.name}{suffixes.get(family.type, '')}`",
+                ", ".join(sorted(family.samples[-1].labels)),
+                family.documentation,
+            ]
             for family in ScoreMetrics("").registry.collect()
             if family.name.startswith("flowsight_")
         ),

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from flowsight.capture.errors import FlowsightError
-from flowsight.service import options
-from flowsight.service.options import FILE, FOLDER, option
+from flowsight.service.commands import options
+from flowsight.service.commands.options import FILE, FOLDER, option
 
 _eve = option("--eve", type=FILE, help="Write the incidents here as Suricata EVE alerts, replacing the file.")
 _scores = option("--scores", type=FILE, help="Write every flow's score to this .csv or .parquet file.")
@@ -36,7 +36,7 @@ def flowsight() -> None:
 def demo(save: Path | None, **settings: Any) -> None:
     """Scan a made-up capture of an office with four attacks in it."""
     from flowsight.capture.sources import Captures
-    from flowsight.service import file_commands
+    from flowsight.service.commands import files as file_commands
     from flowsight.service.demo import demo_capture
 
     capture = demo_capture()
@@ -61,7 +61,7 @@ def demo(save: Path | None, **settings: Any) -> None:
 def flows(captures: tuple[str, ...], **settings: Any) -> None:
     """Turn CAPTURES (files, folders, or - for standard input) into CICFlowMeter flows."""
     from flowsight.capture.sources import Captures
-    from flowsight.service import file_commands
+    from flowsight.service.commands import files as file_commands
 
     sys.exit(file_commands.write_flows(Captures(captures), **settings))
 
@@ -79,7 +79,7 @@ def flows(captures: tuple[str, ...], **settings: Any) -> None:
 def scan(files: tuple[str, ...], **settings: Any) -> None:
     """Find attacks in FILES (captures, folders, or - for standard input), read as one stream in time order."""
     from flowsight.capture.sources import Captures
-    from flowsight.service import file_commands
+    from flowsight.service.commands import files as file_commands
 
     sys.exit(file_commands.scan(Captures(files), **settings))
 
@@ -98,13 +98,13 @@ def scan(files: tuple[str, ...], **settings: Any) -> None:
 @options.config
 def serve(listen: str, token: str | None, max_upload: int, model: Path | None, home_networks: Any) -> None:
     """Score flows and captures over HTTP."""
-    from flowsight.service import listening
+    from flowsight.service.api import listening
 
     token = (token or "").strip() or None
     server = listening.listen(listen, token)
 
     from flowsight.models.runtime import load_model
-    from flowsight.service.api import create_app
+    from flowsight.service.api.app import create_app
 
     listening.serve(create_app(load_model(model), home_networks, token, max_upload << 20), server)
 
@@ -138,6 +138,6 @@ def main() -> None:
     try:
         flowsight(prog_name="flowsight")
     except (FlowsightError, OSError) as error:
-        from flowsight.service.summary import printable
+        from flowsight.service.outputs.summary import printable
 
         sys.exit(f"Error: {printable(str(error))}")

@@ -12,10 +12,10 @@ from flowsight.capture.meter import Expiry, Meter
 from flowsight.capture.sources import Captures, Input
 from flowsight.capture.tables import SCHEMA, to_table
 from flowsight.models.runtime import Model, load_model
-from flowsight.service.incidents import PRIVATE_NETWORKS, Networks
+from flowsight.service.incidents.cases import PRIVATE_NETWORKS, Networks
+from flowsight.service.incidents.records import Coverage, Incident
+from flowsight.service.outputs.scores_file import SCORES, ScoreTable
 from flowsight.service.pipeline import Analysis, scan_captures
-from flowsight.service.records import Coverage, Incident
-from flowsight.service.scores_file import SCORES, ScoreTable
 
 __all__ = ["Scan", "load_model", "read_flows", "scan"]
 

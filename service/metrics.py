@@ -11,8 +11,8 @@ from prometheus_client import (
 
 from flowsight.capture.packets import Outcome
 from flowsight.models.kinds import Kind
-from flowsight.service.catalogue import CATALOGUE
-from flowsight.service.records import Report
+from flowsight.service.incidents.catalogue import CATALOGUE
+from flowsight.service.incidents.records import Report
 
 OUTCOMES = ("scored", "invalid", "too_large", "busy", "failed")
 _SECONDS = (0.001, 0.0025, 0.01, 0.05, 0.25, 1, 5, 30)

@@ -12,11 +12,11 @@ from flowsight.models.graphs import HOSTS_PER_SHARD
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scored, Scorer
 from flowsight.models.windows import BATCH_FRAMES, ROWS_PER_SHARD, WINDOWS_PER_SHARD, Frames, View, Windows
-from flowsight.service.findings import Finding, finding_of
 from flowsight.service.flow_scores import FlowScores
-from flowsight.service.incidents import PRIVATE_NETWORKS, Casebook, Networks
-from flowsight.service.leads import Leads
-from flowsight.service.records import Coverage, Report, utc
+from flowsight.service.incidents.cases import PRIVATE_NETWORKS, Casebook, Networks
+from flowsight.service.incidents.findings import Finding, finding_of
+from flowsight.service.incidents.leads import Leads
+from flowsight.service.incidents.records import Coverage, Report, utc
 
 
 def findings(scored: Scored, threshold: float) -> Iterator[Finding]:

@@ -17,4 +17,6 @@ def test_links_between_pages_lead_somewhere():
             assert linked.exists(), f"{page.name}: {target}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], anchor
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+                ], anchor

@@ -13,9 +13,9 @@ from flowsight.capture.recording import Recording
 from flowsight.capture.sources import Captures
 from flowsight.service import demo as office
 from flowsight.service import library
-from flowsight.service.incidents import Casebook
+from flowsight.service.incidents.cases import Casebook
+from flowsight.service.incidents.tally import Spread
 from flowsight.service.pipeline import Analysis, scan_captures
-from flowsight.service.tally import Spread
 
 
 def analysed(model, flows, **options):

@@ -11,16 +11,16 @@ import click
 from flowsight.capture.files import replacing
 from flowsight.capture.meter import Expiry, Meter
 from flowsight.capture.sources import Captures
-from flowsight.service.incidents import Networks
-from flowsight.service.summary import counter_notes, printable, skipped_note, summary
-from flowsight.service.terminal import (
+from flowsight.service.commands.terminal import (
     INCIDENTS_FOUND,
     check_outputs,
     reading,
     report_problems,
     require_some_input,
 )
-from flowsight.service.wording import counted
+from flowsight.service.incidents.cases import Networks
+from flowsight.service.incidents.wording import counted
+from flowsight.service.outputs.summary import counter_notes, printable, skipped_note, summary
 
 
 def write_flows(captures: Captures, output: Path, expiry: Expiry, max_flows: int) -> int:
@@ -51,7 +51,7 @@ def scan(
     fail_on_incident: bool = False,
 ) -> int:
     from flowsight.models.runtime import load_model
-    from flowsight.service.eve import eve_line
+    from flowsight.service.outputs.eve import eve_line
     from flowsight.service.pipeline import Analysis, scan_captures
 
     check_outputs(captures, eve, scores)
@@ -60,7 +60,7 @@ def scan(
         eve_draft = outputs.enter_context(replacing(eve)) if eve else None
         if scores:
             from flowsight.capture.flow_files import file_format, write_groups
-            from flowsight.service.scores_file import SCORES, ScoreTable
+            from flowsight.service.outputs.scores_file import SCORES, ScoreTable
 
             format_, table, scores_draft = (
                 file_format(scores),

@@ -4,8 +4,8 @@ import json
 from datetime import datetime
 
 from flowsight.models.kinds import KINDS
-from flowsight.service.catalogue import CATALOGUE, Severity
-from flowsight.service.records import Incident
+from flowsight.service.incidents.catalogue import CATALOGUE, Severity
+from flowsight.service.incidents.records import Incident
 
 FIRST_SIGNATURE_ID = 1_900_001  # in the range that Suricata leaves to local rules; one id for each kind
 _FLOW_ID_BITS = 51  # as in Suricata, so that JSON readers keep every digit

@@ -17,10 +17,10 @@ from flowsight.capture.schema import IDENTITY
 from flowsight.capture.sources import Captures
 from flowsight.capture.tables import to_table
 from flowsight.models.runtime import Model
-from flowsight.service.incidents import Networks
-from flowsight.service.json_flows import parse_flows
+from flowsight.service.api.json_flows import parse_flows
+from flowsight.service.incidents.cases import Networks
+from flowsight.service.incidents.records import Report
 from flowsight.service.pipeline import Analysis, scan_captures
-from flowsight.service.records import Report
 
 MAX_JSON_BYTES = 64 << 20
 MAX_CAPTURE_BYTES = 2 << 30  # once decompressed

@@ -11,7 +11,7 @@ from flowsight.capture.jit import Array
 from flowsight.models.kinds import Kind
 from flowsight.models.scoring import Scored
 from flowsight.models.windows import View
-from flowsight.service.catalogue import CATALOGUE
+from flowsight.service.incidents.catalogue import CATALOGUE
 
 
 class Subject(NamedTuple):

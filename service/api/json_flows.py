@@ -14,7 +14,7 @@ from flowsight.capture.jit import Array
 from flowsight.capture.packets import MAX_TIME_NS
 from flowsight.capture.schema import COLUMNS, FLOW, Column
 from flowsight.models.features import COLUMNS_READ
-from flowsight.service.records import utc
+from flowsight.service.incidents.records import utc
 
 _LARGEST = {"src_port": 65535, "dst_port": 65535, "protocol": 255, "icmp_type": 255, "icmp_code": 255}
 _NUMBERS = ["src_port", "dst_port", "protocol", *COLUMNS_READ]

@@ -19,12 +19,12 @@ from starlette.requests import ClientDisconnect
 
 from flowsight.capture.errors import FlowsightError, InputError, LimitError
 from flowsight.models.runtime import Model
+from flowsight.service.api.guard import Guard
+from flowsight.service.api.json_flows import BATCH
+from flowsight.service.api.score import Verdicts, is_json, score_body
 from flowsight.service.demo import demo_capture
-from flowsight.service.guard import Guard
-from flowsight.service.incidents import Networks
-from flowsight.service.json_flows import BATCH
+from flowsight.service.incidents.cases import Networks
 from flowsight.service.metrics import ScoreMetrics
-from flowsight.service.score_request import Verdicts, is_json, score_body
 
 MAX_REQUESTS = 256  # being received, waiting or being scored
 SCORING_THREADS = 2  # each can take about 600 MB

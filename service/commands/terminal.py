@@ -13,7 +13,7 @@ from numba.core import event
 
 from flowsight.capture.errors import FlowsightError
 from flowsight.capture.sources import Captures
-from flowsight.service.summary import printable
+from flowsight.service.outputs.summary import printable
 
 BAD_INPUT, INCIDENTS_FOUND, INTERRUPTED = 1, 3, 130
 

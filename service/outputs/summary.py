@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import click
 
 from flowsight.models.kinds import KINDS, Kind
-from flowsight.service.catalogue import CATALOGUE
-from flowsight.service.records import Coverage, Incident, Report
-from flowsight.service.wording import counted, timespan
+from flowsight.service.incidents.catalogue import CATALOGUE
+from flowsight.service.incidents.records import Coverage, Incident, Report
+from flowsight.service.incidents.wording import counted, timespan
 
 SHOWN = 50
 _COLOURS = {"critical": "bright_red", "high": "red", "medium": "yellow", "low": "cyan"}

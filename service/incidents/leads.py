@@ -3,9 +3,9 @@
 import numpy as np
 
 from flowsight.models.scoring import Scored
-from flowsight.service.findings import Finding, Subject, finding_of
-from flowsight.service.incidents import Case, Networks
-from flowsight.service.records import Incident
+from flowsight.service.incidents.cases import Case, Networks
+from flowsight.service.incidents.findings import Finding, Subject, finding_of
+from flowsight.service.incidents.records import Incident
 
 SHOWN = 5
 KEPT = 64  # more than are shown, since some will turn out to belong to incidents

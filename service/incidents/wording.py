@@ -7,7 +7,7 @@ from flowsight.capture.packets import PROTOCOL_NAMES, SCTP, TCP, UDP
 from flowsight.capture.schema import SECOND
 from flowsight.models.features import Reply
 from flowsight.models.kinds import Kind
-from flowsight.service.tally import Spread, Tally
+from flowsight.service.incidents.tally import Spread, Tally
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,11 +11,11 @@ from flowsight.capture.addresses import Address, community_id, to_ip
 from flowsight.capture.jit import Record
 from flowsight.capture.packets import SCTP, TCP, UDP
 from flowsight.models.windows import View
-from flowsight.service.catalogue import CATALOGUE, Severity
-from flowsight.service.findings import Finding, Subject
-from flowsight.service.records import Evidence, Incident, utc
-from flowsight.service.tally import Tally
-from flowsight.service.wording import protocol_name, reasons
+from flowsight.service.incidents.catalogue import CATALOGUE, Severity
+from flowsight.service.incidents.findings import Finding, Subject
+from flowsight.service.incidents.records import Evidence, Incident, utc
+from flowsight.service.incidents.tally import Tally
+from flowsight.service.incidents.wording import protocol_name, reasons
 
 Networks: TypeAlias = Sequence[IPv4Network | IPv6Network]
 

@@ -1,0 +1,1 @@
+"""From scored frames to incidents."""
