@@ -10,13 +10,12 @@ from measure import heading, latencies, row
 from flowsight.capture.meter import Meter
 from flowsight.capture.sources import Captures
 from flowsight.models.checkpoint import SHIPPED, read_checkpoint
-from flowsight.models.features import to_rows
 from flowsight.models.frames import Painted, paint
 from flowsight.models.graphs import Graphs
 from flowsight.models.runtime import Model, load_model
 from flowsight.models.scoring import Scorer, kind_bits
 from flowsight.models.torch_runtime import TorchRuntime, load_network
-from flowsight.models.windows import FRAME_ROWS, Frames, Windows
+from flowsight.models.windows import FRAME_ROWS, Frames, frames_of
 from flowsight.service.demo import demo_capture
 
 
@@ -27,10 +26,8 @@ def score_one(model: Model, graphs: Graphs, frame: Painted) -> None:
 
 def main() -> None:
     torch.set_num_threads(1)
-    model, windows = load_model(), Windows()
-    for flows in Meter("live").flows(Captures([io.BytesIO(demo_capture())])):
-        assert not list(windows.add(to_rows(flows)))
-    [frames] = windows.finish()
+    model = load_model()
+    [frames] = frames_of(Meter("live").flows(Captures([io.BytesIO(demo_capture())])))
     heads = paint(frames, kind_bits(model.kinds)).heads
     full = heads[heads["size"] == FRAME_ROWS]
     frame, many = (

@@ -4,7 +4,7 @@ A few late packets leave the clock where it is. When time has really stepped bac
 corrected host clock, one wild timestamp), the clock goes on from where it stood, so timers still fire.
 """
 
-from flowsight.capture.jit import Record, inline, layout
+from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.schema import SECOND
 
 LATE = 10 * SECOND  # more than buffering between interfaces explains
@@ -23,3 +23,8 @@ def advance(clock: Record, time: int) -> None:
     elif time - clock.late_since > STEPPED_BACK:
         clock.offset, clock.is_late = clock.now - time, False
         clock.steps_back += 1
+
+
+@kernel
+def advance_first(clocks: Array, time: int) -> None:
+    advance(clocks[0], time)

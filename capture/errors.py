@@ -15,3 +15,7 @@ class LimitError(InputError):
 
 class ModelError(FlowsightError):
     """A checkpoint that cannot be used."""
+
+
+class BusyError(FlowsightError):
+    """A request that there is no room for now."""

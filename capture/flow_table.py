@@ -11,6 +11,7 @@ import numpy as np
 
 from flowsight.capture.clock import CLOCK, advance
 from flowsight.capture.fragments import Datagrams, join_fragment, new_datagrams
+from flowsight.capture.intrinsics import prefetch
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.packets import (
     ACK,
@@ -27,7 +28,6 @@ from flowsight.capture.packets import (
     UDP,
     WHOLE,
 )
-from flowsight.capture.prefetch import prefetch
 from flowsight.capture.schema import SECOND
 from flowsight.capture.statistics import TOTALS, record_packet, write_measures
 from flowsight.capture.table import (

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from flowsight.capture.clock import advance_first
 from flowsight.capture.flow_table import NEVER, meter_packets, new_flow_table
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import PACKET
@@ -27,11 +28,29 @@ class Meter:
         self._out, self._count = np.empty(batch, FLOW), 0
 
     def flows(self, batches: Iterable[Array]) -> Iterator[Array]:
-        """Meters a whole stream, and lets every flow leave at its end."""
+        """Meters a whole stream."""
         for packets in batches:
-            yield from self._run(packets, 0)
+            yield from self.add(packets)
+        yield from self.finish()
+
+    def add(self, packets: Array) -> Iterator[Array]:
+        """Yields full batches only; ``drain`` gives the rest."""
+        return self._run(packets, 0)
+
+    def advance(self, time: int) -> Iterator[Array]:
+        """Moves the clock as a packet at this time would."""
+        advance_first(self._table.state["clock"], time)
+        return self._run(_NO_PACKETS, self.now)
+
+    def finish(self) -> Iterator[Array]:
+        """Lets every flow leave, as if the link had gone silent."""
         yield from self._run(_NO_PACKETS, NEVER)
-        yield from self._drain()
+        yield from self.drain()
+
+    @property
+    def now(self) -> int:
+        """No flow that is still in the table will leave with an earlier clock."""
+        return int(self._table.state[0]["clock"]["now"])
 
     @property
     def counters(self) -> dict[str, int]:
@@ -46,9 +65,9 @@ class Meter:
             at, self._count = meter_packets(self._table, packets, at, until, self._out, self._count)
             if self._count < len(self._out):
                 return
-            yield from self._drain()
+            yield from self.drain()
 
-    def _drain(self) -> Iterator[Array]:
+    def drain(self) -> Iterator[Array]:
         if self._count:
             flows = self._out[: self._count]
             self._out, self._count = np.empty_like(self._out), 0

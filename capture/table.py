@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from flowsight.capture.jit import Array, inline, layout
-from flowsight.capture.prefetch import prefetch
+from flowsight.capture.intrinsics import prefetch
+from flowsight.capture.jit import Array, inline, kernel, layout
 
 Key: TypeAlias = tuple[int, int, int, int, int]  # two addresses of two words each, and one word of the rest
 
@@ -164,3 +164,31 @@ def dequeue(queues: Queues, slot: int) -> None:
 def requeue(queues: Queues, queue: int, slot: int) -> None:
     dequeue(queues, slot)
     enqueue(queues, queue, slot)
+
+
+@kernel
+def _list_queue(queues: Queues, queue: int, out: Array) -> int:
+    count, slot = 0, oldest(queues, queue)
+    while slot != NONE:
+        out[count] = slot
+        count, slot = count + 1, following(queues, slot)
+    return count
+
+
+def members(queues: Queues, queue: int) -> Array:
+    """The slots in a queue, oldest first."""
+    out = np.empty(queues.slots, np.int64)
+    return out[: _list_queue(queues, queue, out)]
+
+
+@kernel
+def enqueue_all(queues: Queues, queue: int, slots: Array) -> None:
+    for slot in slots:
+        enqueue(queues, queue, slot)
+
+
+@kernel
+def insert_all(table: Table, keys: Array) -> None:
+    """Fills a new table that has room, so that ``keys[n]`` gets slot n."""
+    for words in keys:
+        insert(table, (words[0], words[1], words[2], words[3], words[4]))

@@ -10,7 +10,7 @@ from flowsight.models.features import COLUMNS_READ, FEATURES
 from flowsight.models.kinds import CONDITIONS
 from flowsight.service.cli import flowsight
 from flowsight.service.incidents.catalogue import CATALOGUE
-from flowsight.service.metrics import ScoreMetrics
+from flowsight.service.metrics import PARTS, ROLES, STAGES
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -38,11 +38,23 @@ def sections() -> Iterator[str]:
 
     yield "## Kinds\n\nA frame can be given a kind only if it shows at least what the last column says."
     yield table(
-        ["Kind", "One incident per", "Stage", "ATT&CK", "Severity from home, outside", "Outline"],
+        [
+            "Kind",
+            "One incident per",
+            "Stage",
+            "ATT&CK",
+            "Severity from home, outside",
+            "Quiet minutes",
+            "Outline",
+        ],
         (
             [
                 *(f"`{kind.label}`", entry.one_per, entry.stage, entry.technique),
-                *(f"{entry.from_home.label}, {entry.from_outside.label}", CONDITIONS[kind]),
+                *(
+                    f"{entry.from_home.label}, {entry.from_outside.label}",
+                    entry.quiet_minutes,
+                    CONDITIONS[kind],
+                ),
             ]
             for kind, entry in CATALOGUE.items()
         ),
@@ -69,19 +81,19 @@ def sections() -> Iterator[str]:
         ([at, f"`{name}`", text] for at, (name, text) in enumerate(FEATURES.items())),
     )
 
-    yield "## Metrics"
-    suffixes = {"counter": "_total", "info": "_info"}
+    yield "## Metrics\n\nEach name starts with `flowsight_`."
+    rows = [
+        [
+            f"`{name}`",
+            ", ".join(declared.labels),
+            ", ".join(role for role in ROLES if part in ROLES[role]),
+            declared.meaning,
+        ]
+        for part, metrics in PARTS.items()
+        for name, declared in metrics.items()
+    ]
     yield table(
-        ["Name", "Labels", "Meaning"],
-        (
-            [
-                f"`{family.name}{suffixes.get(family.type, '')}`",
-                ", ".join(sorted(family.samples[-1].labels)),
-                family.documentation,
-            ]
-            for family in ScoreMetrics("").registry.collect()
-            if family.name.startswith("flowsight_")
-        ),
+        ["Name", "Labels", "Exported by", "Meaning"], [*rows, ["`stage_seconds`", "stage", "all", STAGES]]
     )
 
 

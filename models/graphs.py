@@ -34,7 +34,7 @@ HOSTS_PER_SHARD = 1 << 11
 _SHARD = layout(hosts="i8", evicted="i8")
 
 
-class _Store(NamedTuple):
+class Store(NamedTuple):
     table: Table
     by_age: Queues
     seen: Array  # [host]: frames so far; frame n is at n % NODES
@@ -58,7 +58,7 @@ def are_related(later: Record, earlier: Record) -> bool:
 
 
 @inline
-def host_slot(store: _Store, head: Record) -> int:
+def host_slot(store: Store, head: Record) -> int:
     key, counts = (head.host_hi, head.host_lo, 0, 0, 0), store.shards[head.shard]
     slot = find(store.table, key)
     if slot != NONE:
@@ -79,7 +79,7 @@ def host_slot(store: _Store, head: Record) -> int:
 
 @kernel
 def link_frames(
-    store: _Store, heads: Array, nodes: Array, embeddings: Array, gathered: Array, adjacency: Array
+    store: Store, heads: Array, nodes: Array, embeddings: Array, gathered: Array, adjacency: Array
 ) -> None:
     for frame in range(len(heads)):
         slot = host_slot(store, heads[frame])
@@ -102,14 +102,14 @@ def link_frames(
 
 
 class Graphs:
-    def __init__(self, width: int, hosts_per_shard: int = HOSTS_PER_SHARD) -> None:
-        hosts = SHARDS * hosts_per_shard
-        self._store = _Store(
+    def __init__(self, width: int, hosts_per_shard: int = HOSTS_PER_SHARD, shard: int | None = None) -> None:
+        hosts = (SHARDS if shard is None else 1) * hosts_per_shard
+        self.store = Store(
             new_table(hosts),
             new_queues(hosts, SHARDS),
             np.empty(hosts, np.int64),
-            np.empty((hosts, NODES), NODE),
-            np.empty((hosts, NODES, width), np.float32),
+            np.zeros((hosts, NODES), NODE),
+            np.zeros((hosts, NODES, width), np.float32),
             np.zeros(SHARDS, _SHARD),
             hosts_per_shard,
         )
@@ -122,9 +122,9 @@ class Graphs:
         """
         gathered = np.zeros((len(heads), NODES, embeddings.shape[1]), np.float32)
         adjacency = np.zeros((len(heads), NODES, NODES), np.float32)
-        link_frames(self._store, heads, nodes, embeddings, gathered, adjacency)
+        link_frames(self.store, heads, nodes, embeddings, gathered, adjacency)
         return gathered, adjacency
 
     @property
     def counters(self) -> dict[str, int]:
-        return {"evicted_graphs": int(self._store.shards["evicted"].sum())}
+        return {"evicted_graphs": int(self.store.shards["evicted"].sum())}

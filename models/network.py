@@ -35,8 +35,10 @@ class MultiScaleConvolution(nn.Module):
             biases.append(bias)
         # Padding an even kernel alike on both sides gives one row too many, which the pool leaves out.
         kernels = torch.cat(weights).to(memory_format=torch.channels_last)
-        maps = functional.conv2d(x.unsqueeze(1), kernels, torch.cat(biases), padding=(tallest // 2, 1))
-        return functional.max_pool2d(maps, 2).relu()
+        maps = functional.conv2d(
+            x.unsqueeze(1).to(kernels.dtype), kernels, torch.cat(biases), padding=(tallest // 2, 1)
+        )
+        return functional.max_pool2d(maps, 2).relu().float()
 
 
 class ChannelAttention(nn.Module):

@@ -1,16 +1,45 @@
 """Runs an exported network on the CPU, without PyTorch."""
 
 import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 import onnxruntime
 
 from flowsight.capture.errors import ModelError
 from flowsight.capture.jit import Array
 from flowsight.models.checkpoint import CLASSIFIER, ENCODER, SHIPPED, Checkpoint, read_checkpoint
 from flowsight.models.kinds import KINDS, Kind
+from flowsight.models.windows import FRAME_ROWS
+
+ROW_BUCKETS = np.array([6, 12, 24, 36, FRAME_ROWS])  # frames are cut to the first of these that holds them
+ROWS_PER_CALL = 800  # keeps the convolution's maps in the processor's cache
+
+
+def batches_by_size(sizes: Array, rows_per_call: int = ROWS_PER_CALL) -> Iterator[tuple[Array, int]]:
+    """Indices of frames, in groups that share a number of rows."""
+    buckets = np.searchsorted(ROW_BUCKETS, sizes)
+    for bucket in sorted(set(buckets.tolist())):
+        chosen, rows = np.flatnonzero(buckets == bucket), int(ROW_BUCKETS[bucket])
+        for start in range(0, len(chosen), rows_per_call // rows):
+            yield chosen[start : start + rows_per_call // rows], rows
+
+
+def encode_by_size(
+    encode: Callable[[Array], Sequence[Array]], frames: Array, width: int
+) -> tuple[Array, Array]:
+    """Spares a CPU the empty rows of short frames. Flow logits mean nothing in those rows."""
+    if len(frames) == 1:
+        embeddings, flow_logits = encode(frames)
+        return embeddings, flow_logits
+    embeddings = np.empty((len(frames), width), np.float32)
+    flow_logits = np.zeros((len(frames), FRAME_ROWS), np.float32)
+    for chosen, rows in batches_by_size(FRAME_ROWS - np.argmax(frames[:, ::-1, 0] > 0, axis=1)):
+        embeddings[chosen], flow_logits[chosen, :rows] = encode(frames[chosen, :rows])
+    return embeddings, flow_logits
 
 
 class Runtime(Protocol):
@@ -35,7 +64,8 @@ class OnnxRuntime:
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise ModelError(f"cannot load the checkpoint's network: {error}") from error
-        classes, width = len(checkpoint.manifest.classes), checkpoint.manifest.embedding_width
+        self._width = checkpoint.manifest.embedding_width
+        classes, width = len(checkpoint.manifest.classes), self._width
         if (self._classifier.get_outputs()[0].shape[-1], self._classifier.get_inputs()[0].shape[-1]) != (
             classes,
             width,
@@ -43,8 +73,11 @@ class OnnxRuntime:
             raise ModelError("the checkpoint's network does not fit its manifest")
 
     def encode(self, frames: Array) -> tuple[Array, Array]:
-        embeddings, flow_logits = self._encoder.run(["embeddings", "flow_logits"], {"frames": frames})
-        return embeddings, flow_logits
+        return encode_by_size(
+            lambda some: self._encoder.run(["embeddings", "flow_logits"], {"frames": some}),
+            frames,
+            self._width,
+        )
 
     def classify(self, embeddings: Array, adjacency: Array) -> Array:
         return self._classifier.run(["logits"], {"nodes": embeddings, "adjacency": adjacency})[0]
@@ -59,11 +92,11 @@ class Model:
     hash: str
 
 
-def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
+def load_model(
+    folder: str | os.PathLike[str] | None = None, runtime: Callable[[Checkpoint], Runtime] = OnnxRuntime
+) -> Model:
     """Loads a checkpoint, by default the one that ships with Flowsight."""
     checkpoint = read_checkpoint(SHIPPED if folder is None else Path(folder))
     manifest = checkpoint.manifest
     kinds = [KINDS[name] for name in manifest.classes[1:]]
-    return Model(
-        OnnxRuntime(checkpoint), kinds, manifest.threshold, manifest.embedding_width, checkpoint.hash
-    )
+    return Model(runtime(checkpoint), kinds, manifest.threshold, manifest.embedding_width, checkpoint.hash)

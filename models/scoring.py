@@ -1,6 +1,6 @@
 """Scores frames: encode each once, join it to its host's graph, classify."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,10 @@ import numpy as np
 from flowsight.capture.errors import ModelError
 from flowsight.capture.jit import Array, inline, kernel
 from flowsight.models.frames import Painted, paint
-from flowsight.models.graphs import HOSTS_PER_SHARD, Graphs
+from flowsight.models.graphs import HOSTS_PER_SHARD, NODES, Graphs
 from flowsight.models.kinds import Kind
-from flowsight.models.runtime import Model, Runtime
-from flowsight.models.windows import CHARACTERS, FRAME_ROWS, Frames
-
-ROW_BUCKETS = np.array([6, 12, 24, 36, FRAME_ROWS])  # frames are cut to the first of these that holds them
-ROWS_PER_CALL = 800  # keeps the convolution's maps in the processor's cache
+from flowsight.models.runtime import Model
+from flowsight.models.windows import CHARACTERS, Frames
 
 
 class Scored(NamedTuple):
@@ -27,23 +24,6 @@ class Scored(NamedTuple):
 
 def kind_bits(kinds: Sequence[Kind]) -> int:
     return sum(1 << kind for kind in kinds)
-
-
-def batches_by_size(sizes: Array, rows_per_call: int = ROWS_PER_CALL) -> Iterator[tuple[Array, int]]:
-    """Indices of frames, in groups that share a number of rows."""
-    buckets = np.searchsorted(ROW_BUCKETS, sizes)
-    for bucket in sorted(set(buckets.tolist())):
-        chosen, rows = np.flatnonzero(buckets == bucket), int(ROW_BUCKETS[bucket])
-        for start in range(0, len(chosen), rows_per_call // rows):
-            yield chosen[start : start + rows_per_call // rows], rows
-
-
-def encode_all(runtime: Runtime, width: int, pixels: Array, sizes: Array) -> tuple[Array, Array]:
-    embeddings = np.empty((len(pixels), width), np.float32)
-    flow_logits = np.zeros((len(pixels), FRAME_ROWS), np.float32)
-    for chosen, rows in batches_by_size(sizes):
-        embeddings[chosen], flow_logits[chosen, :rows] = runtime.encode(pixels[chosen, :rows])
-    return embeddings, flow_logits
 
 
 @inline
@@ -65,7 +45,8 @@ def write_verdicts(
 ) -> None:
     """Members are the flows that score at least half as high as the frame's highest.
 
-    A flow that no frame held scores the mean of the frame's flows of its character.
+    A flow that no frame held scores the mean of the frame's flows of its character. If there are none it
+    is no member, but it keeps some of the frame's suspicion.
     """
     for frame in range(len(painted.heads)):
         head = painted.heads[frame]
@@ -83,16 +64,44 @@ def write_verdicts(
             alike[painted.rows[first + at].character, 1] += 1
         for row in range(head.end - head.fresh, first):
             character = painted.rows[row].character
-            out.membership[row] = alike[character, 0] / max(alike[character, 1], 1)
+            total, count = alike[character, 0], alike[character, 1]
+            out.membership[row] = total / count if count else alike[:, 0].sum() / head.size / 4
         for row in range(head.end - max(head.fresh, head.size), head.end):
             relative = out.membership[row] / strongest
             out.membership[row] = 1.0 if relative >= 0.5 else relative
 
 
+@kernel
+def write_probabilities(
+    logits: Array, kinds: Array, open_bits: Array, probability: Array, kind: Array
+) -> None:
+    for frame in range(len(logits)):
+        probability[frame], kind[frame] = choose_kind(logits[frame], kinds, int(np.int64(open_bits[frame])))
+
+
+def _require_numbers(model: Model, *outputs: Array) -> None:
+    """A NaN would otherwise pass for a low score."""
+    if not all(np.isfinite(output).all() for output in outputs):
+        raise ModelError(f"the model {model.hash} gives scores that are not numbers")
+
+
+def score_alone(model: Model, frames: Array, open_bits: Array) -> tuple[Array, Array]:
+    """Each frame's probability and Kind, as the first frame of its host: its graph holds no other."""
+    nodes = np.zeros((len(frames), NODES, model.embedding_width), np.float32)
+    adjacency = np.zeros((len(frames), NODES, NODES), np.float32)
+    nodes[:, 0], adjacency[:, 0, 0] = model.runtime.encode(frames)[0], 1
+    _require_numbers(model, logits := model.runtime.classify(nodes, adjacency))
+    probability, kind = np.empty(len(frames)), np.empty(len(frames), np.int64)
+    write_probabilities(logits, np.array(model.kinds, np.int64), open_bits, probability, kind)
+    return probability, kind
+
+
 class Scorer:
-    def __init__(self, model: Model, hosts_per_shard: int = HOSTS_PER_SHARD) -> None:
+    def __init__(
+        self, model: Model, hosts_per_shard: int = HOSTS_PER_SHARD, shard: int | None = None
+    ) -> None:
         self.model = model
-        self._graphs = Graphs(model.embedding_width, hosts_per_shard)
+        self.graphs = Graphs(model.embedding_width, hosts_per_shard, shard)
         self._kinds, self._kind_bits = np.array(model.kinds, np.int64), kind_bits(model.kinds)
         self._scored = self._ruled_out = 0
 
@@ -105,15 +114,12 @@ class Scorer:
             painted.heads, frames.rows, np.empty(count), np.empty(count, np.int64), np.zeros(len(frames.rows))
         )
         if count:
-            embeddings, flow_logits = encode_all(
-                runtime, self.model.embedding_width, painted.pixels, painted.heads["size"]
-            )
-            logits = runtime.classify(*self._graphs.link(painted.heads, painted.nodes, embeddings))
-            if not np.isfinite(logits.sum() + flow_logits.sum()):
-                raise ModelError(f"the model {self.model.hash} gives scores that are not numbers")
+            embeddings, flow_logits = runtime.encode(painted.pixels)
+            logits = runtime.classify(*self.graphs.link(painted.heads, painted.nodes, embeddings))
+            _require_numbers(self.model, logits, flow_logits)
             write_verdicts(painted, self._kinds, logits, flow_logits, out, np.empty((CHARACTERS, 2)))
         return out
 
     @property
     def counters(self) -> dict[str, int]:
-        return {"scored_frames": self._scored, "ruled_out_frames": self._ruled_out} | self._graphs.counters
+        return {"scored_frames": self._scored, "ruled_out_frames": self._ruled_out} | self.graphs.counters

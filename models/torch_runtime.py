@@ -17,6 +17,7 @@ from flowsight.models.checkpoint import CLASSIFIER, ENCODER, WEIGHTS, Checkpoint
 from flowsight.models.features import FEATURES
 from flowsight.models.graphs import NODES
 from flowsight.models.network import MCGCN, WIDTH
+from flowsight.models.runtime import encode_by_size
 from flowsight.models.windows import FRAME_ROWS
 
 
@@ -26,8 +27,9 @@ class TorchRuntime:
 
     @torch.inference_mode()
     def encode(self, frames: Array) -> tuple[Array, Array]:
-        embeddings, flow_logits = self._network.encoder(torch.from_numpy(frames))
-        return embeddings.numpy(), flow_logits.numpy()
+        return encode_by_size(
+            lambda some: [out.numpy() for out in self._network.encoder(torch.from_numpy(some))], frames, WIDTH
+        )
 
     @torch.inference_mode()
     def classify(self, embeddings: Array, adjacency: Array) -> Array:

@@ -6,14 +6,14 @@ and otherwise ever more rarely. Flows that were passed over leave with the next 
 uncounted. No decision here depends on a score or a label.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
+from flowsight.capture.intrinsics import prefetch
 from flowsight.capture.jit import Array, Record, helper, inline, kernel, layout
-from flowsight.capture.prefetch import prefetch
 from flowsight.capture.schema import SECOND
 from flowsight.capture.table import (
     LOOK_AHEAD,
@@ -35,7 +35,7 @@ from flowsight.capture.table import (
     remove,
     requeue,
 )
-from flowsight.models.features import ROW, Reply
+from flowsight.models.features import ROW, Reply, to_rows
 
 
 class View(IntEnum):
@@ -54,10 +54,9 @@ TICK = SECOND
 REST = 5 * SECOND  # a frame's worth of unchanged flows is scored when the last scoring is this old
 CHARACTERS = 32
 BATCH_FRAMES = 1024
-END = 1 << 62
 
 _LONGEST_SPAN = MAX_PATIENCE + FRAME_ROWS
-_WINDOW = layout(
+WINDOW = layout(
     scored_at="i8",
     first="i4",  # its rows, oldest first, are a linked list
     last="i4",
@@ -102,7 +101,7 @@ class Frames(NamedTuple):
     rows: Array
 
 
-class _Store(NamedTuple):
+class Store(NamedTuple):
     table: Table
     by_age: Queues  # one queue for each shard
     pending: Queues  # windows to look at on the next tick
@@ -113,6 +112,7 @@ class _Store(NamedTuple):
     state: Array
     windows_per_shard: int
     rows_per_shard: int
+    only_shard: int  # NONE for all
 
 
 @inline
@@ -150,7 +150,7 @@ def character_of(row: Record, previous: Record, view: int) -> int:
 
 
 @inline
-def drop_oldest_row(store: _Store, window: Record) -> None:
+def drop_oldest_row(store: Store, window: Record) -> None:
     state, row = store.state[0], window.first
     window.first = store.next_row[row]
     store.next_row[row], state.spare_row = state.spare_row, row
@@ -159,7 +159,7 @@ def drop_oldest_row(store: _Store, window: Record) -> None:
 
 
 @inline
-def evict(store: _Store, shard: int) -> None:
+def evict(store: Store, shard: int) -> None:
     slot = oldest(store.by_age, shard)
     window = store.windows[slot]
     while window.held:
@@ -184,7 +184,7 @@ def has_changed(window: Record) -> bool:
 
 
 @inline
-def has_room(store: _Store, out: Frames, frames: int) -> bool:
+def has_room(store: Store, out: Frames, frames: int) -> bool:
     state = store.state[0]
     return state.frames_out + frames <= len(out.heads) and state.rows_out + frames * _LONGEST_SPAN <= len(
         out.rows
@@ -192,7 +192,7 @@ def has_room(store: _Store, out: Frames, frames: int) -> bool:
 
 
 @helper
-def emit(store: _Store, slot: int, clock: int, out: Frames) -> None:
+def emit(store: Store, slot: int, clock: int, out: Frames) -> None:
     window, state = store.windows[slot], store.state[0]
     size = min(window.held, FRAME_ROWS)
     while window.held > max(size, window.fresh):
@@ -223,7 +223,7 @@ def emit(store: _Store, slot: int, clock: int, out: Frames) -> None:
 
 
 @inline
-def window_for(store: _Store, key: Key, shard: int) -> int:
+def window_for(store: Store, key: Key, shard: int) -> int:
     """Finds or makes the window, with room in its shard for one more row."""
     counts = store.shards[shard]
     slot = find(store.table, key)
@@ -243,7 +243,7 @@ def window_for(store: _Store, key: Key, shard: int) -> int:
 
 
 @inline
-def append(store: _Store, window: Record, row: Record, view: int) -> None:
+def append(store: Store, window: Record, row: Record, view: int) -> None:
     state = store.state[0]
     if state.spare_row != NONE:
         place = state.spare_row
@@ -271,9 +271,12 @@ def append(store: _Store, window: Record, row: Record, view: int) -> None:
 
 
 @inline
-def add_to_view(store: _Store, row: Record, view: int, out: Frames) -> None:
+def add_to_view(store: Store, row: Record, view: int, out: Frames) -> None:
     key = window_key(row, view)
-    slot = window_for(store, key, shard_of(key[0], key[1]))
+    shard = shard_of(key[0], key[1])
+    if store.only_shard != NONE and shard != store.only_shard:
+        return
+    slot = window_for(store, key, shard)
     window = store.windows[slot]
     append(store, window, row, view)
     if window.held < SMALLEST_FRAME[view]:
@@ -287,7 +290,7 @@ def add_to_view(store: _Store, row: Record, view: int, out: Frames) -> None:
 
 
 @helper
-def fire_ticks(store: _Store, now: int, out: Frames) -> bool:
+def fire_ticks(store: Store, now: int, out: Frames) -> bool:
     """Looks at the pending windows on each tick up to ``now``. False when ``out`` filled first."""
     state = store.state[0]
     while state.next_tick <= now and oldest(store.pending, 0) != NONE:
@@ -302,13 +305,12 @@ def fire_ticks(store: _Store, now: int, out: Frames) -> bool:
             slot = after
         state.cursor = NONE
         state.next_tick += TICK
-    if now < END:
-        state.next_tick = max(state.next_tick, (now // TICK + 1) * TICK)
+    state.next_tick = max(state.next_tick, (now // TICK + 1) * TICK)
     return True
 
 
 @kernel
-def add_rows(store: _Store, rows: Array, at: int, until: int, out: Frames) -> int:
+def add_rows(store: Store, rows: Array, at: int, until: int, out: Frames) -> int:
     """Adds ``rows[at:]`` and runs the clock to ``until``. Returns the next row, or one past the end when done."""
     while at <= len(rows):
         now = rows[at].clock if at < len(rows) else until
@@ -325,7 +327,7 @@ def add_rows(store: _Store, rows: Array, at: int, until: int, out: Frames) -> in
 
 
 @kernel
-def mark_unscored(store: _Store) -> None:
+def mark_unscored(store: Store) -> None:
     """Makes every window with flows that no frame has held due on the next tick, oldest first."""
     for shard in range(SHARDS):
         slot = oldest(store.by_age, shard)
@@ -337,50 +339,71 @@ def mark_unscored(store: _Store) -> None:
             slot = following(store.by_age, slot)
 
 
+@kernel
+def write_shards(rows: Array, out: Array) -> None:
+    for at in range(len(rows)):
+        out[at] = 1 << shard_of(rows[at].src_hi, rows[at].src_lo) | 1 << shard_of(
+            rows[at].dst_hi, rows[at].dst_lo
+        )
+
+
+def shard_bits(rows: Array) -> Array:
+    """For each row, a bit for its originator's shard and one for its responder's."""
+    out = np.empty(len(rows), np.int64)
+    write_shards(rows, out)
+    return out
+
+
 class Windows:
-    """Rows in, frames out. The frames do not depend on how the rows were divided into batches."""
+    """Rows in, frames out. The frames do not depend on how the rows were divided into batches.
+
+    With ``shard`` it keeps that shard's windows alone, and gives the same frames for them.
+    """
 
     def __init__(
         self,
         windows_per_shard: int = WINDOWS_PER_SHARD,
         rows_per_shard: int = ROWS_PER_SHARD,
         batch: int = BATCH_FRAMES,
+        shard: int | None = None,
     ) -> None:
-        slots, rows_per_shard = SHARDS * windows_per_shard, max(rows_per_shard, _LONGEST_SPAN + 1)
+        shards = SHARDS if shard is None else 1
+        slots, rows_per_shard = shards * windows_per_shard, max(rows_per_shard, _LONGEST_SPAN + 1)
         state = np.zeros(1, _STATE)
         state["cursor"] = state["spare_row"] = NONE
-        windows = np.empty(slots + 1, _WINDOW)
-        windows[-1] = np.zeros((), _WINDOW)
-        self._store = _Store(
+        windows = np.empty(slots + 1, WINDOW)
+        windows[-1] = np.zeros((), WINDOW)
+        self.store = Store(
             new_table(slots),
             new_queues(slots, SHARDS),
             new_queues(slots, 1),
             windows,
-            np.empty(SHARDS * rows_per_shard, ROW),
-            np.empty(SHARDS * rows_per_shard, np.int32),
+            np.empty(shards * rows_per_shard, ROW),
+            np.empty(shards * rows_per_shard, np.int32),
             np.zeros(SHARDS, _SHARD),
             state,
             windows_per_shard,
             rows_per_shard,
+            NONE if shard is None else shard,
         )
         self._out = Frames(np.empty(batch, FRAME), np.empty(batch * 32 + 3 * _LONGEST_SPAN, ROW))
 
     def add(self, rows: Array, until: int = 0) -> Iterator[Frames]:
         """Yields full batches only; ``drain`` gives the rest."""
         at = 0
-        while (at := add_rows(self._store, rows, at, until, self._out)) <= len(rows):
+        while (at := add_rows(self.store, rows, at, until, self._out)) <= len(rows):
             yield from self.drain()
 
     def finish(self) -> Iterator[Frames]:
         """The input has ended: whatever has not been scored is."""
         nothing = np.empty(0, ROW)
-        yield from self.add(nothing, END)
-        mark_unscored(self._store)
-        yield from self.add(nothing, END)
+        yield from self.add(nothing, self.next_tick + REST)
+        mark_unscored(self.store)
+        yield from self.add(nothing, self.next_tick)
         yield from self.drain()
 
     def drain(self) -> Iterator[Frames]:
-        state = self._store.state[0]
+        state = self.store.state[0]
         frames = Frames(self._out.heads[: state["frames_out"]], self._out.rows[: state["rows_out"]])
         if len(frames.heads):
             self._out = Frames(np.empty_like(self._out.heads), np.empty_like(self._out.rows))
@@ -388,5 +411,17 @@ class Windows:
             yield frames
 
     @property
+    def next_tick(self) -> int:
+        return int(self.store.state[0]["next_tick"])
+
+    @property
     def counters(self) -> dict[str, int]:
-        return {name: int(self._store.state[0][name]) for name in ("evicted_windows", "skipped_rows")}
+        return {name: int(self.store.state[0][name]) for name in ("evicted_windows", "skipped_rows")}
+
+
+def frames_of(batches: Iterable[Array]) -> Iterator[Frames]:
+    """The frames of a finite stream of flows."""
+    windows = Windows()
+    for flows in batches:
+        yield from windows.add(to_rows(flows))
+    yield from windows.finish()

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -13,6 +13,7 @@ from flowsight.capture.errors import FlowsightError
 from flowsight.service.commands import options
 from flowsight.service.commands.options import FILE, FOLDER, option
 
+_Settings = TypeVar("_Settings")
 _eve = option("--eve", type=FILE, help="Write the incidents here as Suricata EVE alerts, replacing the file.")
 _scores = option("--scores", type=FILE, help="Write every flow's score to this .csv or .parquet file.")
 _json = option("as_json", "--json", is_flag=True, help="Print the whole report, evidence included, as JSON.")
@@ -84,29 +85,126 @@ def scan(files: tuple[str, ...], **settings: Any) -> None:
     sys.exit(file_commands.scan(Captures(files), **settings))
 
 
+def _take(kind: type[_Settings], settings: dict[str, Any]) -> _Settings:
+    return kind(**{name: settings.pop(name) for name in kind.__annotations__})
+
+
+def _port(settings: dict[str, Any]) -> Any:
+    """Opened before the slow imports, so that a bad address shows at once."""
+    from flowsight.service.api.listening import listen
+
+    address = settings.pop("listen")
+    return None if address is None else listen(address, settings["token"])
+
+
+def _run_site(settings: dict[str, Any], captures: bool) -> None:
+    port = _port(settings)
+    from flowsight.service.commands.site import SiteSettings, run_site
+    from flowsight.service.incidents.catalogue import Severity
+    from flowsight.service.incidents.store import Policy
+    from flowsight.service.live.sensor import CaptureSettings
+
+    severity = Severity[settings["notify_severity"].upper()]
+    policy = Policy(
+        settings["home_networks"], severity, settings["notify_budget"], settings["retention_days"]
+    )
+    capture = _take(CaptureSettings, settings) if captures else None
+    run_site(port, settings["token"], _take(SiteSettings, settings), policy, capture)
+
+
 @flowsight.command()
+@options.site
+def serve(**settings: Any) -> None:
+    """Serve the HTTP API, and keep the incidents of posted flows or, with --redis, of the workers."""
+    _run_site(settings, captures=False)
+
+
+@flowsight.command()
+@options.capturing
+@options.site
+def monitor(**settings: Any) -> None:
+    """Watch an interface: capture, detect and serve in one command."""
+    if not settings["interfaces"]:
+        raise click.UsageError("name an interface with -i")
+    _run_site(settings, captures=True)
+
+
+@flowsight.command()
+@options.capturing
 @option(
-    "--listen", default="127.0.0.1:8000", metavar="HOST:PORT", help="Any address but loopback needs a token."
+    "-r",
+    "--read",
+    type=options.Words(),
+    multiple=True,
+    metavar="CAPTURE",
+    help="Replay a capture instead; may be repeated.",
 )
-@option(
-    "--token",
-    help="Guards all but the health checks. Prefer the variable: other users can see a command line.",
-)
-@option("--max-upload", type=click.IntRange(1), default=256, metavar="MIB", help="The largest request body.")
-@options.model
-@options.home_networks
+@options.redis(required=True)
+@options.sending
+@options.listen(None, "For metrics and health checks. ")
 @options.config
-def serve(listen: str, token: str | None, max_upload: int, model: Path | None, home_networks: Any) -> None:
-    """Score flows and captures over HTTP."""
-    from flowsight.service.api import listening
+def agent(read: tuple[str, ...], **settings: Any) -> None:
+    """Turn an interface's packets, or a capture's, into flows and send them to Redis."""
+    named = (
+        click.get_current_context().get_parameter_source("interfaces")
+        == click.core.ParameterSource.COMMANDLINE
+    )
+    if (read and named) or not (read or settings["interfaces"]):
+        raise click.UsageError("give either -i INTERFACE or -r CAPTURE")
+    port = _port(settings)
+    from flowsight.capture.sources import Captures
+    from flowsight.service.commands.roles import replay, run_agent
+    from flowsight.service.live.sensor import CaptureSettings
 
-    token = (token or "").strip() or None
-    server = listening.listen(listen, token)
+    capture = _take(CaptureSettings, settings)
+    if read:
+        sys.exit(
+            replay(
+                port,
+                settings["token"],
+                Captures(read),
+                capture.max_flows,
+                settings["redis"],
+                settings["stream_size"],
+            )
+        )
+    run_agent(port, capture=capture, **settings)
 
-    from flowsight.models.runtime import load_model
-    from flowsight.service.api.app import create_app
 
-    listening.serve(create_app(load_model(model), home_networks, token, max_upload << 20), server)
+@flowsight.command()
+@options.redis(required=True)
+@option(
+    "--inference",
+    metavar="URL",
+    help="Score there, with that server's checkpoint, rather than in this process.",
+)
+@options.listen(None, "For metrics and health checks. ")
+@options.model
+@options.config
+def worker(**settings: Any) -> None:
+    """Build windows from the flows in Redis, score them, and publish findings."""
+    port = _port(settings)
+    from flowsight.service.commands.roles import run_worker
+
+    run_worker(port, **settings)
+
+
+@flowsight.command()
+@options.listen("127.0.0.1:8001")
+@option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
+    default="auto",
+    help="auto takes a GPU if PyTorch sees one.",
+)
+@options.model
+@options.config
+def inference(**settings: Any) -> None:
+    """Run the network for workers and other clients. A changed --model folder is loaded while serving."""
+    port = _port(settings)
+    from flowsight.service.commands.roles import run_inference
+
+    run_inference(port, **settings)
 
 
 @flowsight.command()

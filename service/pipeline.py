@@ -2,27 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-import numpy as np
-
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import MAX_FLOWS, Meter
 from flowsight.capture.sources import Captures
 from flowsight.models.features import to_rows
 from flowsight.models.graphs import HOSTS_PER_SHARD
 from flowsight.models.runtime import Model
-from flowsight.models.scoring import Scored, Scorer
+from flowsight.models.scoring import Scorer
 from flowsight.models.windows import BATCH_FRAMES, ROWS_PER_SHARD, WINDOWS_PER_SHARD, Frames, View, Windows
 from flowsight.service.flow_scores import FlowScores
 from flowsight.service.incidents.cases import PRIVATE_NETWORKS, Casebook, Networks
-from flowsight.service.incidents.findings import Finding, finding_of
+from flowsight.service.incidents.findings import findings
 from flowsight.service.incidents.leads import Leads
 from flowsight.service.incidents.records import Coverage, Report, utc
-
-
-def findings(scored: Scored, threshold: float) -> Iterator[Finding]:
-    for frame in np.flatnonzero(scored.probability >= threshold):
-        if finding := finding_of(scored, int(frame)):
-            yield finding
 
 
 class Analysis:
@@ -43,7 +35,7 @@ class Analysis:
             min(entries, WINDOWS_PER_SHARD), min(entries, ROWS_PER_SHARD), min(entries + 2, batch)
         )
         self._scorer = Scorer(model, min(entries, HOSTS_PER_SHARD))
-        self._cases, self._leads = Casebook(home, model.hash), Leads(model.threshold)
+        self._cases, self._leads = Casebook(home), Leads(model)
         self._span: list[int] = []
 
     def run(self, batches: Iterable[Array]) -> None:
@@ -57,7 +49,7 @@ class Analysis:
     def _judge(self, batches: Iterable[Frames]) -> None:
         for frames in batches:
             scored = self._scorer.score(frames)
-            for finding in findings(scored, self.model.threshold):
+            for finding in findings(scored, self.model):
                 self._cases.add(finding)
             self._leads.add(scored)
             self.scores.add(scored)
@@ -83,7 +75,7 @@ class Analysis:
             errors=captures.errors,
         )
         incidents, model = self._cases.incidents(), self.model
-        leads = self._leads.strongest(incidents, self._home, model.hash)
+        leads = self._leads.strongest(incidents, self._home)
         return Report(
             incidents, leads, coverage, model.hash, model.threshold, [kind.label for kind in model.kinds]
         )

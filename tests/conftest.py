@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from services import Services
 
 from flowsight.models.runtime import load_model
 from flowsight.service.demo import demo_capture
@@ -40,3 +41,9 @@ def demo_file(demo, tmp_path):
 @pytest.fixture(scope="session")
 def model():
     return load_model()
+
+
+@pytest.fixture
+def services(tmp_path):
+    with Services(tmp_path) as services:
+        yield services

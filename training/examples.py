@@ -12,12 +12,11 @@ from flowsight.capture.jit import Array
 from flowsight.capture.meter import Expiry, Meter
 from flowsight.capture.packets import PACKET
 from flowsight.capture.sources import Captures
-from flowsight.models.features import to_rows
 from flowsight.models.frames import Painted, paint
 from flowsight.models.graphs import Graphs
 from flowsight.models.kinds import Kind
 from flowsight.models.scoring import kind_bits
-from flowsight.models.windows import FRAME_ROWS, Frames, Windows
+from flowsight.models.windows import FRAME_ROWS, frames_of
 from flowsight.training.manifest import Labelled
 from flowsight.training.scenarios import Scenario, simulate
 from flowsight.training.variations import BACKGROUND, Traffic, busiest, in_time_order, overlay, vary
@@ -67,18 +66,11 @@ def _is_background(rows: Array) -> Array:
     return (rows["src_hi"] == BACKGROUND) | (rows["dst_hi"] == BACKGROUND)
 
 
-def _frames(packets: Array, expiry: Expiry) -> Iterator[Frames]:
-    windows = Windows()
-    for flows in Meter(expiry).flows([packets]):
-        yield from windows.add(to_rows(flows))
-    yield from windows.finish()
-
-
 def examples_of(
     packets: Array, expiry: Expiry, capture: Labelled, number: int, kinds: Sequence[Kind]
 ) -> Iterator[Examples]:
     graphs, count = Graphs(width=1), 0
-    for frames in _frames(packets, expiry):
+    for frames in frames_of(Meter(expiry).flows([packets])):
         painted = paint(frames, kind_bits(kinds))
         # In place of an embedding each frame gets its own number, so that the graphs come back as numbers.
         numbers = np.arange(count + 1, count + 1 + len(painted.heads), dtype=np.float32)[:, None]

@@ -13,7 +13,7 @@ from torch.nn import functional
 from flowsight.capture.jit import Array
 from flowsight.models.kinds import Kind
 from flowsight.models.network import MCGCN, WIDTH
-from flowsight.models.scoring import batches_by_size, encode_all
+from flowsight.models.runtime import batches_by_size
 from flowsight.models.torch_runtime import TorchRuntime
 from flowsight.training.examples import Examples
 from flowsight.training.manifest import Labelled
@@ -77,9 +77,7 @@ class Fitting:
         batches = np.stack([self._draw(schedule.batch) for _ in range(schedule.graph_steps)])
         needed = np.unique(batches[..., None] - self._examples.ages[batches])
         embeddings = np.zeros((len(self._cumulative), WIDTH), np.float32)
-        embeddings[needed] = encode_all(
-            TorchRuntime(network), WIDTH, self._examples.pixels[needed], self._examples.sizes[needed]
-        )[0]
+        embeddings[needed] = TorchRuntime(network).encode(self._examples.pixels[needed])[0]
         graph = [
             value for name, value in network.classifier.named_parameters() if not name.startswith("own.")
         ]

@@ -9,7 +9,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from flowsight.capture.errors import LimitError
 
-OPEN_PATHS = ("/healthz", "/readyz")
+OPEN_PATHS = ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
+_HEADERS = {401: {"WWW-Authenticate": 'Basic realm="Flowsight"'}, 503: {"Retry-After": "1"}}
+
+
+def refusal(scope: Scope, status: int, cause: str) -> JSONResponse:
+    """The inference protocol has its own word for an error, and its own status for bad input."""
+    if scope["path"].startswith("/v2"):
+        return JSONResponse({"error": cause}, 400 if status == 422 else status, _HEADERS.get(status))
+    return JSONResponse({"detail": cause}, status, _HEADERS.get(status))
 
 
 def offered_token(authorization: str) -> bytes:
@@ -35,8 +43,7 @@ class Guard:
             offered_token(headers.get("authorization", "")), self._token.encode()
         ):
             detail = "send the token as 'Authorization: Bearer TOKEN' or as a Basic password"
-            refusal = JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": 'Basic realm="Flowsight"'})
-            return await refusal(scope, receive, send)
+            return await refusal(scope, 401, detail)(scope, receive, send)
         declared, received = int(headers.get("content-length", 0)), 0
 
         async def receive_within_limit() -> Message:

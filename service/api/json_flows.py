@@ -1,21 +1,24 @@
 """Flows that arrive as JSON objects, under CICFlowMeter's headings or Flowsight's field names."""
 
+import codecs
 import functools
+import io
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import numpy as np
 from pydantic import AfterValidator, AliasChoices, FailFast, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from flowsight.capture.addresses import parse_address
-from flowsight.capture.errors import InputError
+from flowsight.capture.errors import InputError, LimitError
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import MAX_TIME_NS
 from flowsight.capture.schema import COLUMNS, FLOW, Column
 from flowsight.models.features import COLUMNS_READ
 from flowsight.service.incidents.records import utc
 
+MAX_JSON_BYTES = 64 << 20
 _LARGEST = {"src_port": 65535, "dst_port": 65535, "protocol": 255, "icmp_type": 255, "icmp_code": 255}
 _NUMBERS = ["src_port", "dst_port", "protocol", *COLUMNS_READ]
 _MICROSECOND, _EPOCH = timedelta(microseconds=1), utc(0)
@@ -76,8 +79,12 @@ def _explain(error: ValidationError) -> str:
     return place + ": ".join([*names, problems[0]["msg"]])
 
 
-def parse_flows(body: bytes) -> Array:
+def read_json_flows(stream: BinaryIO) -> Array:
     """Takes ``{"flows": [...]}`` or the bare list, and keeps its order."""
+    if stream.seek(0, io.SEEK_END) > MAX_JSON_BYTES:
+        raise LimitError(f"JSON flows are limited to {MAX_JSON_BYTES >> 20} MiB a request")
+    stream.seek(0)
+    body = stream.read().removeprefix(codecs.BOM_UTF8)
     try:
         parsed: Any = (
             _BARE_LIST.validate_json(body)

@@ -1,14 +1,18 @@
 """Opens a server's port, under the token rule, and serves on it."""
 
+import importlib
 import ipaddress
 import socket
+import threading
 from urllib.parse import urlsplit
 
-import click
 import uvicorn
 from starlette.types import ASGIApp
 
 from flowsight.capture.errors import FlowsightError
+from flowsight.service.lifecycle import log
+
+_IMPORTED_LATE = ("anyio._backends._asyncio", "encodings.idna", "fastapi.openapi.utils")
 
 
 def listen(address: str, token: str | None) -> socket.socket:
@@ -33,10 +37,25 @@ def listen(address: str, token: str | None) -> socket.socket:
     return server
 
 
-def serve(app: ASGIApp, server: socket.socket) -> None:
-    host, port = server.getsockname()[:2]
-    click.echo(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}", err=True)
-    config = uvicorn.Config(
-        app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=10
-    )
-    uvicorn.Server(config).run([server])
+class Server:
+    """Making one imports all that serving needs, which may be out of reach once root is dropped."""
+
+    def __init__(self, app: ASGIApp, port: socket.socket) -> None:
+        for module in _IMPORTED_LATE:
+            importlib.import_module(module)
+        config = uvicorn.Config(
+            app, log_level="warning", access_log=False, ws="none", lifespan="off", timeout_graceful_shutdown=5
+        )
+        config.load()
+        config.get_loop_factory()
+        self._server, self._port = uvicorn.Server(config), port
+
+    def run(self, done: threading.Event) -> None:
+        def stop_when_done() -> None:
+            done.wait()
+            self._server.should_exit = True
+
+        threading.Thread(target=stop_when_done, daemon=True).start()
+        host, port = self._port.getsockname()[:2]
+        log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        self._server.run([self._port])

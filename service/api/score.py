@@ -11,18 +11,17 @@ import numpy as np
 import pyarrow as pa
 from typing_extensions import TypedDict
 
-from flowsight.capture.errors import InputError, LimitError
+from flowsight.capture.errors import InputError
 from flowsight.capture.jit import Array
 from flowsight.capture.schema import IDENTITY
 from flowsight.capture.sources import Captures
 from flowsight.capture.tables import to_table
 from flowsight.models.runtime import Model
-from flowsight.service.api.json_flows import parse_flows
+from flowsight.service.api.json_flows import read_json_flows
 from flowsight.service.incidents.cases import Networks
 from flowsight.service.incidents.records import Report
 from flowsight.service.pipeline import Analysis, scan_captures
 
-MAX_JSON_BYTES = 64 << 20
 MAX_CAPTURE_BYTES = 2 << 30  # once decompressed
 MAX_VERDICTS = 100_000  # listed for a capture; all its flows are scored regardless
 
@@ -55,8 +54,7 @@ def _verdicts(analysis: Analysis, places: Array) -> list[Any]:
     return [{"score": score, "kind": kind or None, "attack": attack} for score, kind, attack in rows]
 
 
-def score_flows(body: bytes, model: Model, home: Networks) -> Verdicts:
-    flows = parse_flows(body)
+def score_flows(flows: Array, model: Model, home: Networks) -> Verdicts:
     order = np.argsort(flows["start"], kind="stable")
     analysis = Analysis(model, home, most_flows=len(flows))
     analysis.run([flows.take(order)])
@@ -94,11 +92,8 @@ def is_json(stream: BinaryIO) -> bool:
 
 
 def score_body(stream: BinaryIO, model: Model, home: Networks) -> Verdicts:
-    size = stream.seek(0, io.SEEK_END)
-    if not size:
+    if not stream.seek(0, io.SEEK_END):
         raise InputError("the request has no body; send JSON flows or a capture")
     if not is_json(stream):
         return score_capture(stream, model, home)
-    if size > MAX_JSON_BYTES:
-        raise LimitError(f"JSON flows are limited to {MAX_JSON_BYTES >> 20} MiB a request")
-    return score_flows(stream.read().removeprefix(codecs.BOM_UTF8), model, home)
+    return score_flows(read_json_flows(stream), model, home)

@@ -1,5 +1,7 @@
 """Options that also come from ``FLOWSIGHT_*`` variables and a TOML file, in that order of precedence."""
 
+import functools
+import os
 import re
 import tomllib
 from collections.abc import Callable
@@ -30,6 +32,12 @@ class NetworkList(click.ParamType):  # type: ignore[type-arg]
             return tuple(ip_network(part, strict=False) for part in re.findall(r"[^,;\s]+", text))
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+class Words(click.types.StringParamType):
+    """For an option that may be repeated: in a variable, commas separate the values."""
+
+    envvar_list_splitter = ","
 
 
 def _keys(command: click.Command) -> dict[str, str]:
@@ -66,8 +74,12 @@ def _load_config(context: click.Context, _: click.Parameter, path: Path | None) 
     own = {name: _settings(table, set(keys[name]), f"[{name}] in {path}") for name, table in tables.items()}
     shared = _settings(document, {key for each in keys.values() for key in each}, str(path))
     name = str(context.command.name)
-    context.default_map = {
+    values = {
         keys[name][key]: value for key, value in (shared | own.get(name, {})).items() if key in keys[name]
+    }
+    repeatable = {each.name for each in context.command.params if each.multiple}
+    context.default_map = {
+        key: value.split(",") if key in repeatable else value for key, value in values.items()
     }
 
 
@@ -92,4 +104,119 @@ max_flows = option(
     type=click.IntRange(16, 1 << 26),
     default=1 << 19,
     help="Size of the flow table. When it is full, flows leave early.",
+)
+
+
+def several(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    return lambda command: functools.reduce(
+        lambda inner, decorate: decorate(inner), reversed(decorators), command
+    )
+
+
+def listen(default: str | None, purpose: str = "") -> Callable[[_Command], _Command]:
+    return several(
+        option(
+            "--listen",
+            default=default,
+            metavar="HOST:PORT",
+            help=f"{purpose}Any address but loopback needs a token.",
+        ),
+        option(
+            "--token",
+            callback=lambda _, __, value: (value or "").strip() or None,
+            help="Guards all but the health checks. Prefer the variable: other users can see a command line.",
+        ),
+    )
+
+
+def redis(required: bool) -> Callable[[_Command], _Command]:
+    return option(
+        "--redis",
+        required=required,
+        metavar="URL",
+        help="redis://[:PASSWORD@]HOST:PORT, or rediss:// for TLS. Any node of a cluster will do.",
+    )
+
+
+def _mebibytes(name: str, default: int, least: int, help_: str) -> Callable[[Any], Any]:
+    return option(name, type=click.IntRange(least, 1 << 16), default=default, metavar="MIB", help=help_)
+
+
+sending = several(
+    _mebibytes(
+        "--buffer-size", 256, 1, "Memory for flows that wait, at 8,192 a MiB. Beyond it the oldest are lost."
+    ),
+    _mebibytes(
+        "--stream-size", 512, 1, "The cap on flows in Redis, over all shards. Give every sender the same."
+    ),
+)
+capturing = several(
+    option(
+        "interfaces",
+        "-i",
+        "--interface",
+        type=Words(),
+        multiple=True,
+        help="An interface to capture on; may be repeated.",
+    ),
+    option(
+        "expression", "--filter", metavar="BPF", help="Capture only what this tcpdump expression matches."
+    ),
+    option(
+        "--processes", type=click.IntRange(1, 64), default=1, help="Capture processes, which share the flows."
+    ),
+    _mebibytes("--ring-size", 64, 1, "The kernel's buffer for each interface and process."),
+    option(
+        "--user",
+        help="Whom root becomes once the sockets are open. By default whoever ran sudo, else nobody.",
+    ),
+    max_flows,
+)
+site = several(
+    listen("127.0.0.1:8000"),
+    option(
+        "--state",
+        type=FOLDER,
+        default=lambda: Path(
+            os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser(), "flowsight"
+        ),
+        show_default="~/.local/state/flowsight",
+        help="The folder of the incident database.",
+    ),
+    option(
+        "--retention-days", type=click.IntRange(1), default=90, help="How long an ended incident is kept."
+    ),
+    option(
+        "--eve", type=FILE, help="Append a Suricata EVE alert when an incident opens, reopens or escalates."
+    ),
+    option(
+        "--syslog",
+        metavar="ADDRESS",
+        help="Send those alerts to udp://HOST:PORT, tcp://HOST:PORT or /dev/log.",
+    ),
+    option(
+        "--alertmanager",
+        type=Words(),
+        multiple=True,
+        metavar="URL",
+        help="Notify this Alertmanager; repeat it for a cluster.",
+    ),
+    option(
+        "--notify-severity",
+        type=click.Choice(["critical", "high", "medium", "low"], case_sensitive=False),
+        default="high",
+        help="The least severity that notifies.",
+    ),
+    option(
+        "--notify-budget",
+        type=click.IntRange(0),
+        default=20,
+        help="Notifications in any 24 hours. Critical ones always go.",
+    ),
+    _mebibytes("--max-upload", 256, 1, "The largest request body."),
+    redis(required=False),
+    sending,
+    model,
+    home_networks,
+    config,
 )

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +50,12 @@ def _progress(captures: Captures) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def reading(captures: Captures) -> Iterator[None]:
+def reading(captures: Captures, on_stop: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Shows progress on a terminal. The first Ctrl-C or SIGTERM ends the input, and the second the program."""
 
     def stop(*_: Any) -> None:
         captures.stop()
+        on_stop()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a read that waits on standard input now sees its end
         restore()
 

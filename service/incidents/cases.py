@@ -1,6 +1,5 @@
 """Merges findings into incidents."""
 
-import hashlib
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import TypeAlias
 from flowsight.capture.addresses import Address, community_id, to_ip
 from flowsight.capture.jit import Record
 from flowsight.capture.packets import SCTP, TCP, UDP
+from flowsight.capture.schema import SECOND
 from flowsight.models.windows import View
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.findings import Finding, Subject
@@ -24,6 +24,7 @@ PRIVATE_NETWORKS = tuple(
 )
 MAX_INCIDENTS = 10_000
 MAX_WINDOWS = 256  # remembered by one incident
+SUSTAINED_FLOWS, SUSTAINED_TIME = 1000, 3600 * SECOND  # an incident past both is one level more severe
 _DIRECTIONS = {
     (True, True): "internal",
     (True, False): "outbound",
@@ -59,39 +60,40 @@ class Case:
     One flow is in up to three views, so each view has its own tally and the fullest speaks for all.
     """
 
-    id: str
     subject: Subject
     confidence: float = 0.0
+    model: str = ""  # of the latest finding
     tallies: dict[View, Tally] = field(default_factory=dict)
     windows: set[tuple[int, ...]] = field(default_factory=set)
 
-    @classmethod
-    def opened_by(cls, finding: Finding) -> "Case":
-        kind, attacker, victim = finding.subject
-        identity = f"{kind.label} {attacker} {victim} {finding.rows['start'][0]}"
-        return cls(hashlib.sha256(identity.encode()).hexdigest()[:16], finding.subject)
+    @property
+    def id(self) -> str:
+        return self.subject.id
 
     def add(self, finding: Finding) -> None:
         window = (int(finding.view), *finding.window)
         is_first = window not in self.windows and len(self.windows) < MAX_WINDOWS
         if is_first:
             self.windows.add(window)
-        self.confidence = max(self.confidence, finding.confidence)
+        self.confidence, self.model = max(self.confidence, finding.confidence), finding.model
         self.tallies.setdefault(finding.view, Tally()).add(
             finding.rows if is_first else finding.rows[-finding.fresh :]
         )
 
-    def describe(self, home: Networks, model: str) -> Incident:
+    def describe(self, home: Networks) -> Incident:
         def is_home(address: Address) -> bool:
             return any(to_ip(address) in network for network in home)
 
         kind, entry = self.subject.kind, CATALOGUE[self.subject.kind]
         tally = max((self.tallies[view] for view in sorted(self.tallies)), key=lambda tally: tally.flows)
-        [attacker], [victim] = tally.sources.top(), tally.targets.top()
+        attacker, victim = tally.sources.top, tally.targets.top
+        severity = entry.from_home if is_home(attacker) else entry.from_outside
+        if tally.flows >= SUSTAINED_FLOWS and tally.last - tally.first >= SUSTAINED_TIME:
+            severity = Severity(max(severity - 1, Severity.CRITICAL))
         return Incident(
             id=self.id,
             kind=kind.label,
-            severity=(entry.from_home if is_home(attacker) else entry.from_outside).label,
+            severity=severity.label,
             confidence=self.confidence,
             attacker=str(to_ip(attacker)),
             attackers=min(tally.sources.count, tally.flows),
@@ -103,7 +105,7 @@ class Case:
             flows=tally.flows,
             stage=entry.stage,
             technique=entry.technique,
-            model=model,
+            model=self.model,
             reasons=reasons(kind, tally),
             evidence=[evidence_of(row) for row in tally.sample],
         )
@@ -121,24 +123,31 @@ def by_urgency(incident: Incident) -> tuple[int, float, float, str]:
 class Casebook:
     """Past its cap it closes the case that has been quiet longest: that is kept, but gathers no more."""
 
-    def __init__(self, home: Networks, model: str, capacity: int = MAX_INCIDENTS) -> None:
-        self._home, self._model, self._capacity = home, model, capacity
+    def __init__(self, home: Networks, capacity: int = MAX_INCIDENTS) -> None:
+        self._home, self._capacity = home, capacity
         self._open: OrderedDict[Subject, Case] = OrderedDict()
-        self._closed: list[Incident] = []
+        self._closed: dict[str, Incident] = {}
         self.dropped = 0
 
     def add(self, finding: Finding) -> None:
         if finding.subject not in self._open:
-            self._open[finding.subject] = Case.opened_by(finding)
+            self._open[finding.subject] = Case(finding.subject)
         self._open[finding.subject].add(finding)
         self._open.move_to_end(finding.subject)
         if len(self._open) > self._capacity:
-            self._closed.append(self._open.popitem(last=False)[1].describe(self._home, self._model))
+            self._close(self._open.popitem(last=False)[1], self._closed)
         if len(self._closed) > 2 * self._capacity:
-            self._closed.sort(key=by_urgency)
-            self.dropped += len(self._closed) - self._capacity
-            del self._closed[self._capacity :]
+            kept = sorted(self._closed.values(), key=by_urgency)[: self._capacity]
+            self.dropped += len(self._closed) - len(kept)
+            self._closed = {incident.id: incident for incident in kept}
+
+    def _close(self, case: Case, closed: dict[str, Incident]) -> None:
+        """When a case is closed twice, its fuller part stands."""
+        incident = case.describe(self._home)
+        closed[case.id] = max(closed.get(case.id, incident), incident, key=lambda each: each.flows)
 
     def incidents(self) -> list[Incident]:
-        described = (case.describe(self._home, self._model) for case in self._open.values())
-        return sorted([*self._closed, *described], key=by_urgency)
+        closed = dict(self._closed)
+        for case in self._open.values():
+            self._close(case, closed)
+        return sorted(closed.values(), key=by_urgency)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scored
 from flowsight.service.incidents.cases import Case, Networks
 from flowsight.service.incidents.findings import Finding, Subject, finding_of
@@ -12,15 +13,17 @@ KEPT = 64  # more than are shown, since some will turn out to belong to incident
 
 
 class Leads:
-    def __init__(self, threshold: float) -> None:
-        self._threshold, self._floor = threshold, 0.0
+    def __init__(self, model: Model) -> None:
+        self._model, self._floor = model, 0.0
         self._best: dict[Subject, Finding] = {}
 
     def add(self, scored: Scored) -> None:
         for frame in np.flatnonzero(
-            (scored.probability > self._floor) & (scored.probability < self._threshold)
+            (scored.probability > self._floor) & (scored.probability < self._model.threshold)
         ):
-            if scored.probability[frame] > self._floor and (finding := finding_of(scored, int(frame))):
+            if scored.probability[frame] > self._floor and (
+                finding := finding_of(scored, int(frame), self._model.hash)
+            ):
                 self._keep(finding)
 
     def _keep(self, finding: Finding) -> None:
@@ -31,15 +34,15 @@ class Leads:
             weakest = min(self._best.values(), key=lambda lead: lead.confidence)
             self._floor = self._best.pop(weakest.subject).confidence
 
-    def strongest(self, incidents: list[Incident], home: Networks, model: str) -> list[Incident]:
+    def strongest(self, incidents: list[Incident], home: Networks) -> list[Incident]:
         """Leaves out leads between two hosts that an incident already names."""
         named = {(incident.attacker, incident.victim) for incident in incidents}
         named_kinds = {(incident.attacker, incident.kind) for incident in incidents}
         leads: list[Incident] = []
         for finding in sorted(self._best.values(), key=lambda lead: -lead.confidence):
-            case = Case.opened_by(finding)
+            case = Case(finding.subject)
             case.add(finding)
-            lead = case.describe(home, model)
+            lead = case.describe(home)
             if (lead.attacker, lead.victim) not in named and (lead.attacker, lead.kind) not in named_kinds:
                 leads.append(lead)
             if len(leads) == SHOWN:

@@ -35,7 +35,7 @@ class Incident:
     """Findings of one kind about one attacker, victim or pair."""
 
     id: str
-    """Derived from its kind, hosts and first flow, so the same traffic gives the same id."""
+    """Derived from its kind and hosts, so it is the same in every mode and when the incident reopens."""
     kind: str
     severity: str
     """critical, high, medium or low."""

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class Spread:
         hash_pairs(pairs[:, 0].copy(), pairs[:, 1].copy(), hashes)
         merged = np.sort(np.concatenate([self.hashes, hashes]))
         self.hashes = merged[np.append(True, merged[1:] != merged[:-1])][: EXACT_UP_TO + 1]
-        self.commonest.update(dict(counts.most_common(COMMONEST)))
+        self.commonest.update(counts)
         if len(self.commonest) > COMMONEST:
             self.commonest = Counter(dict(self.commonest.most_common(COMMONEST)))
 
@@ -48,12 +47,15 @@ class Spread:
     def count(self) -> int:
         return len(self.hashes) if self.is_exact else round(EXACT_UP_TO * 2.0**64 / float(self.hashes[-1]))
 
-    def top(self, count: int = 1) -> list[Any]:
-        return [value for value, _ in self.commonest.most_common(count)]
+    @property
+    def top(self) -> tuple[int, int]:
+        return min(self.commonest, key=lambda value: (-self.commonest[value], value))
 
 
 @dataclass
 class Tally:
+    """Nothing here depends on the order in which shards report, short of the caps."""
+
     flows: int = 0
     connections: int = 0  # flows that are not a later slice of one: with a SYN, or not TCP
     packets_sent: int = 0
@@ -84,7 +86,11 @@ class Tally:
         self.sources.add(addresses(rows, "src"))
         self.targets.add(addresses(rows, "dst"))
         self.services.add(list(zip(rows["protocol"].tolist(), rows["dst_port"].tolist(), strict=True)))
-        self.starts = np.concatenate([self.starts, rows["start"][-RECENT_GAPS:]])[-RECENT_GAPS:].copy()
+        self.starts = np.sort(np.concatenate([self.starts, rows["start"]]))[-RECENT_GAPS:].copy()
         kept = np.frombuffer(self.sample.tobytes() + rows.tobytes(), ROW)
-        half = SAMPLE_FLOWS // 2
-        self.sample = kept if len(kept) <= SAMPLE_FLOWS else kept.take([*range(half), *range(-half, 0)])
+        order = np.lexsort([kept["src_lo"], kept["start"]])
+        self.sample = kept.take(
+            order
+            if len(order) <= SAMPLE_FLOWS
+            else np.delete(order, slice(SAMPLE_FLOWS // 2, -SAMPLE_FLOWS // 2))
+        )

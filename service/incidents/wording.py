@@ -43,11 +43,12 @@ def _distinct(spread: Spread, noun: str) -> str:
 
 
 def _hosts(spread: Spread, noun: str = "host") -> str:
-    return str(to_ip(spread.top()[0])) if spread.count == 1 else _distinct(spread, noun)
+    return str(to_ip(spread.top)) if spread.count == 1 else _distinct(spread, noun)
 
 
 def _services(tally: Tally) -> str:
-    [((protocol, port), flows)] = tally.services.commonest.most_common(1)
+    protocol, port = tally.services.top
+    flows = tally.services.commonest[protocol, port]
     name = (
         f"{protocol_name(protocol)} port {port}" if protocol in (TCP, UDP, SCTP) else protocol_name(protocol)
     )
@@ -63,7 +64,7 @@ def _replies(tally: Tally) -> list[str]:
 
 
 def _rhythm(tally: Tally) -> list[str]:
-    gaps = np.diff(np.sort(tally.starts)) / SECOND
+    gaps = np.diff(tally.starts) / SECOND
     if len(gaps) < 4 or (typical := float(np.median(gaps))) < 0.1:
         return []
     steady = np.mean(abs(gaps - typical) <= typical / 5)

@@ -1,15 +1,12 @@
-import contextlib
 import gzip
 import io
 import json
 import os
-import subprocess
-import time
 
-import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from support import FLOWSIGHT, run
+from services import Services
+from support import run
 
 from flowsight.capture.schema import COLUMNS
 from flowsight.service import demo as office
@@ -18,33 +15,16 @@ from flowsight.service.library import read_flows, scan
 TOKEN = "correct horse"
 
 
-@contextlib.contextmanager
-def serving(*arguments, **variables):
-    command = [*FLOWSIGHT, "serve", "--listen", "127.0.0.1:0", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | variables) as process:
-        try:
-            with httpx.Client(
-                base_url=process.stderr.readline().split()[-1], timeout=120, trust_env=False
-            ) as client:
-                deadline = time.monotonic() + 120
-                while client.get("/readyz").status_code != 200:
-                    assert time.monotonic() < deadline
-                    time.sleep(0.05)
-                yield client
-        finally:
-            process.terminate()
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with Services(tmp_path_factory.mktemp("open")) as services:
+        yield services.flowsight("serve").ready().http
 
 
 @pytest.fixture(scope="module")
-def client():
-    with serving() as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def guarded():
-    with serving("--max-upload", "1", FLOWSIGHT_TOKEN=TOKEN) as client:
-        yield client
+def guarded(tmp_path_factory):
+    with Services(tmp_path_factory.mktemp("guarded")) as services:
+        yield services.flowsight("serve", "--max-upload", "1", FLOWSIGHT_TOKEN=TOKEN).ready().http
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +50,9 @@ def test_json_flows_get_verdicts_in_the_order_sent(client, flows):
         "password_guessing",
     }
     verdicts = list(zip(flows, answer["flows"], strict=True))
-    assert {verdict["kind"] for flow, verdict in verdicts if flow["Src IP"] == office.SCANNER} == {
-        "port_scan"
-    }
+    scanned = [verdict for flow, verdict in verdicts if flow["Src IP"] == office.SCANNER]
+    assert {verdict["kind"] for verdict in scanned} == {"port_scan"}
+    assert sum(verdict["attack"] for verdict in scanned) >= 997  # three ports were open
     assert not any(verdict["attack"] for flow, verdict in verdicts if flow["Src IP"] == "192.168.1.20")
 
 
@@ -130,7 +110,16 @@ def test_a_body_over_the_limit_is_refused_however_it_is_sent(guarded):
 
 
 def test_a_token_guards_everything_but_the_health_checks(guarded):
-    for path in ("/metrics", "/docs", "/openapi.json", "/v1/score", "/", "/healthz/../metrics"):
+    for path in (
+        "/metrics",
+        "/docs",
+        "/openapi.json",
+        "/v1/score",
+        "/v1/incidents",
+        "/v2",
+        "/",
+        "/healthz/../metrics",
+    ):
         for header in ("", "Bearer wrong", "Basic !", f"Token {TOKEN}"):
             assert guarded.get(path, headers={"Authorization": header}).status_code == 401
     assert guarded.get("/healthz").status_code == 200

@@ -135,10 +135,11 @@ def test_past_its_cap_the_casebook_keeps_the_most_urgent_and_counts_the_rest(mod
     for number in range(10):
         office.scan_ports(recording, 10 * number, f"203.0.113.{number}" if number else "10.0.0.9")
     analysis = Analysis(model)
-    analysis._cases = Casebook([ip_network("10.0.0.0/8")], model.hash, capacity=2)
+    analysis._cases = Casebook([ip_network("10.0.0.0/8")], capacity=2)
     report = scan_captures(captures_of(recording.pcap()), analysis)
     assert report.incidents[0].attacker == "10.0.0.9"
-    assert len(report.incidents) + report.coverage.counters["dropped_incidents"] == 10 > len(report.incidents)
+    assert len({incident.id for incident in report.incidents}) == len(report.incidents) <= 6
+    assert report.coverage.counters["dropped_incidents"] >= 10 - len(report.incidents)
 
 
 @pytest.mark.parametrize(("distinct", "tolerance"), [(1, 0), (2048, 0), (50_000, 0.05)])

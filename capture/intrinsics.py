@@ -1,4 +1,4 @@
-"""Asks the processor for memory that a kernel will need soon. Big tables otherwise cost a stall a packet."""
+"""Two processor instructions that Numba has no name for."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _CACHE_LINE = 64
 
 
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Prefetches all of ``array[index]``. It reads nothing, so the index may be out of bounds."""
+    """Asks for ``array[index]`` ahead of need. It reads nothing, so the index may be out of bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -29,4 +29,14 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
+def _memory_fence(typing_context: Any) -> Any:
+    """Keeps reads and writes on their side of it, for memory that the operating system writes too."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), generate
+
+
 prefetch: Any = intrinsic(_prefetch)
+memory_fence: Any = intrinsic(_memory_fence)

@@ -1,0 +1,82 @@
+"""One shard's windows and graphs as plain arrays, oldest first, with nothing of the tables that held them."""
+
+import numpy as np
+
+from flowsight.capture.jit import Array, kernel
+from flowsight.capture.table import enqueue_all, insert_all, members
+from flowsight.models.features import ROW
+from flowsight.models.graphs import NODES, Graphs
+from flowsight.models.windows import Store, Windows
+
+
+@kernel
+def gather_rows(store: Store, slots: Array, out: Array) -> None:
+    count = 0
+    for slot in slots:
+        row = store.windows[slot].first
+        for _ in range(store.windows[slot].held):
+            out[count] = store.rows[row]
+            count, row = count + 1, store.next_row[row]
+
+
+def save_windows(windows: Windows, shard: int) -> dict[str, Array]:
+    store = windows.store
+    slots = members(store.by_age, shard)
+    rows, place = np.empty(store.shards[shard]["rows"], ROW), np.empty(store.by_age.slots, np.int64)
+    gather_rows(store, slots, rows)
+    place[slots] = np.arange(len(slots))
+    return {
+        "window_keys": store.table.keys[slots],
+        "windows": store.windows.take(slots),
+        "rows": rows,
+        "pending": place[members(store.pending, 0)],
+        "next_tick": store.state["next_tick"].copy(),
+    }
+
+
+def restore_windows(windows: Windows, shard: int, saved: dict[str, Array]) -> None:
+    """Into new windows. Raises ValueError when the arrays do not fit each other or the caps."""
+    store, keys, rows, held = (
+        windows.store,
+        saved["window_keys"].reshape(-1, 5),
+        saved["rows"],
+        saved["windows"]["held"],
+    )
+    fits = (
+        len(keys) == len(held) <= store.windows_per_shard and held.sum() == len(rows) <= store.rows_per_shard
+    )
+    if not fits or not np.array_equal(np.sort(saved["pending"]), np.flatnonzero(saved["windows"]["pending"])):
+        raise ValueError("its windows are inconsistent")
+    insert_all(store.table, keys)
+    enqueue_all(store.by_age, shard, np.arange(len(keys)))
+    enqueue_all(store.pending, 0, saved["pending"])
+    restored = store.windows[: len(keys)]
+    restored[:] = saved["windows"]
+    restored["first"], restored["last"] = np.cumsum(held) - held, np.cumsum(held) - 1
+    store.rows[: len(rows)].view(np.uint8)[:] = rows.view(np.uint8)
+    store.next_row[: len(rows)] = np.arange(1, len(rows) + 1)
+    store.shards[shard] = len(keys), len(rows)
+    store.state["rows_touched"], store.state["next_tick"] = len(rows), saved["next_tick"]
+
+
+def save_graphs(graphs: Graphs, shard: int) -> dict[str, Array]:
+    store = graphs.store
+    slots = members(store.by_age, shard)
+    return {
+        "graph_keys": store.table.keys[slots],
+        "frames_seen": store.seen[slots],
+        "nodes": store.nodes.take(slots, axis=0),
+        "embeddings": store.embeddings[slots],
+    }
+
+
+def restore_graphs(graphs: Graphs, shard: int, saved: dict[str, Array]) -> None:
+    store, keys = graphs.store, saved["graph_keys"].reshape(-1, 5)
+    if len(keys) > store.hosts_per_shard:
+        raise ValueError("its graphs are inconsistent")
+    store.seen[: len(keys)] = saved["frames_seen"]
+    store.nodes[: len(keys)] = saved["nodes"].reshape(len(keys), NODES)
+    store.embeddings[: len(keys)] = saved["embeddings"].reshape(len(keys), *store.embeddings.shape[1:])
+    insert_all(store.table, keys)
+    enqueue_all(store.by_age, shard, np.arange(len(keys)))
+    store.shards[shard]["hosts"] = len(keys)

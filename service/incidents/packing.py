@@ -1,0 +1,124 @@
+"""Findings and open cases as parcels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from flowsight.capture.jit import Array
+from flowsight.models.features import ROW
+from flowsight.models.kinds import KINDS
+from flowsight.models.windows import View
+from flowsight.service.incidents.cases import Case
+from flowsight.service.incidents.findings import Finding, Subject
+from flowsight.service.incidents.tally import Spread, Tally
+from flowsight.service.parcels import Format
+
+FINDINGS = Format(b"FIND", 1, {"rows": ROW})
+CASE = Format(b"CASE", 1, {"samples": ROW, "hashes": np.uint64})
+
+_NUMBERS = [field.name for field in fields(Tally) if field.type is int]
+_SPREADS = [field.name for field in fields(Tally) if field.type is Spread]
+
+
+def _joined(arrays: Sequence[Array], layout: Any) -> Array:
+    return np.frombuffer(b"".join(array.tobytes() for array in arrays), layout)
+
+
+class _Taker:
+    """Hands out consecutive parts of an array."""
+
+    def __init__(self, array: Array) -> None:
+        self._rest = array
+
+    def __call__(self, count: int) -> Array:
+        if not 0 < count <= len(self._rest):
+            raise ValueError("an array is shorter than its header says")
+        part, self._rest = self._rest[:count], self._rest[count:]
+        return part
+
+
+def _pack_subject(subject: Subject) -> list[Any]:
+    return [subject.kind.label, subject.attacker, subject.victim]
+
+
+def _subject(packed: list[Any]) -> Subject:
+    kind, attacker, victim = packed
+    return Subject(KINDS[kind], attacker and (attacker[0], attacker[1]), victim and (victim[0], victim[1]))
+
+
+def pack_findings(findings: Sequence[Finding]) -> bytes:
+    header = [
+        [
+            _pack_subject(each.subject),
+            each.confidence,
+            each.view,
+            each.window,
+            len(each.rows),
+            each.fresh,
+            each.model,
+        ]
+        for each in findings
+    ]
+    return FINDINGS.pack(header, {"rows": _joined([each.rows for each in findings], ROW)})
+
+
+def unpack_findings(parcel: bytes) -> list[Finding]:
+    with FINDINGS.unpack(parcel) as (header, arrays):
+        take = _Taker(arrays["rows"])
+        return [
+            Finding(
+                _subject(subject),
+                float(confidence),
+                View(view),
+                tuple(window),
+                take(rows),
+                int(fresh),
+                str(model),
+            )
+            for subject, confidence, view, window, rows, fresh, model in header
+        ]
+
+
+def pack_case(case: Case) -> bytes:
+    tallies, hashes = [], []
+    for view, tally in case.tallies.items():
+        spreads: dict[str, Spread] = {name: getattr(tally, name) for name in _SPREADS}
+        hashes += [spread.hashes for spread in spreads.values()]
+        tallies.append(
+            {name: getattr(tally, name) for name in _NUMBERS}
+            | {name: [list(spread.commonest.items()), len(spread.hashes)] for name, spread in spreads.items()}
+            | {
+                "view": view,
+                "replies": tally.replies.tolist(),
+                "starts": tally.starts.tolist(),
+                "sample": len(tally.sample),
+            }
+        )
+    header = [_pack_subject(case.subject), case.confidence, case.model, sorted(case.windows), tallies]
+    return CASE.pack(
+        header,
+        {
+            "samples": _joined([each.sample for each in case.tallies.values()], ROW),
+            "hashes": _joined(hashes, np.uint64),
+        },
+    )
+
+
+def unpack_case(parcel: bytes) -> Case:
+    with CASE.unpack(parcel) as ((subject, confidence, model, windows, tallies), arrays):
+        case = Case(_subject(subject), confidence, model, windows=set(map(tuple, windows)))
+        samples, hashes = _Taker(arrays["samples"]), _Taker(arrays["hashes"])
+        for saved in tallies:
+            values: dict[str, Any] = {name: saved[name] for name in _NUMBERS} | {
+                name: np.array(saved[name], np.int64) for name in ("replies", "starts")
+            }
+            for name in _SPREADS:
+                commonest, count = saved[name]
+                values[name] = Spread(
+                    Counter({(value[0], value[1]): flows for value, flows in commonest}), hashes(count)
+                )
+            case.tallies[View(saved["view"])] = Tally(**values, sample=samples(saved["sample"]))
+        return case

@@ -1,0 +1,1 @@
+"""The network behind the Open Inference Protocol."""

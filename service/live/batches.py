@@ -1,0 +1,39 @@
+"""A batch of flows on its way from a sensor to windows."""
+
+from typing import NamedTuple
+
+from flowsight.capture.clock import MAX_CLOCK
+from flowsight.capture.jit import Array
+from flowsight.capture.packets import MAX_TIME_NS
+from flowsight.models.features import ROW, Reply
+from flowsight.service.parcels import Format
+
+BATCH = Format(b"FLOW", 1, {"rows": ROW})
+
+
+class Batch(NamedTuple):
+    rows: Array
+    watermark: int  # the sensor's clock: its later flows will not be earlier
+    ended: bool = False  # the sensor has stopped, so whatever is unscored should be scored
+    source: str = ""  # one run of one sensor
+    sequence: int = 0  # counts that source's batches to one shard from 1, so that repeats and gaps show
+
+    def pack(self) -> bytes:
+        return BATCH.pack([self.watermark, self.ended, self.source, self.sequence], {"rows": self.rows})
+
+
+def _within(values: Array, end: int) -> bool:
+    return bool(((values >= 0) & (values < end)).all())
+
+
+def unpack_batch(parcel: bytes) -> Batch:
+    with BATCH.unpack(parcel) as ((watermark, ended, source, sequence), arrays):
+        rows, limit = arrays["rows"], 2 * MAX_CLOCK
+        valid = (
+            _within(rows["clock"], limit)
+            and _within(rows["start"], MAX_TIME_NS // 1000 + 10**9)
+            and _within(rows["reply"], len(Reply))
+        )
+        if not valid or not 0 <= watermark < limit:
+            raise ValueError("it holds impossible values")
+        return Batch(rows, int(watermark), bool(ended), str(source)[:64], int(sequence))

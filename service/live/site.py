@@ -1,0 +1,128 @@
+"""The site stage: findings from every shard become incidents, and those go to the outputs."""
+
+import contextlib
+import functools
+import itertools
+import sqlite3
+import threading
+from collections.abc import Callable, Sequence
+
+from flowsight.models.kinds import KINDS
+from flowsight.service.incidents.catalogue import Severity
+from flowsight.service.incidents.findings import Finding
+from flowsight.service.incidents.store import DAY, HELD, Store
+from flowsight.service.lifecycle import Health, Lifecycle, log
+from flowsight.service.metrics import Metrics
+from flowsight.service.outputs.alertmanager import Alertmanager
+from flowsight.service.outputs.logs import Log, deliver
+
+OUTPUT_SECONDS = 0.2
+PRUNE_SECONDS = 3600
+
+
+class Site:
+    def __init__(
+        self,
+        store: Store,
+        logs: Sequence[Log],
+        alertmanagers: Sequence[Alertmanager],
+        metrics: Metrics,
+        life: Lifecycle,
+    ) -> None:
+        self.store, self._metrics, self._life = store, metrics, life
+        self._healths: dict[str, list[Health]] = {}
+        self.database = self._health("database", f"The database {store.path}")
+        self._jobs: list[tuple[Callable[[], object], Health, float]] = [
+            (self._prune, self.database, PRUNE_SECONDS)
+        ]
+        for each in logs:
+            self._jobs.append(
+                (
+                    functools.partial(deliver, store, each),
+                    self._health(each.name, f"The {each.name} output"),
+                    OUTPUT_SECONDS,
+                )
+            )
+        for manager in alertmanagers:
+            self._jobs.append(
+                (
+                    functools.partial(manager.update, store),
+                    self._health("alertmanager", manager.name),
+                    OUTPUT_SECONDS,
+                )
+            )
+        metrics.before_scrape.append(self._refresh_metrics)
+
+    def _health(self, output: str, name: str) -> Health:
+        group = self._healths.setdefault(output, [])
+        group.append(
+            Health(name, lambda _: self._metrics.set("output_up", all(each.is_up for each in group), output))
+        )
+        group[-1].up()
+        return group[-1]
+
+    def record(self, findings: Sequence[Finding]) -> None:
+        """Waits out a locked or full database, so that what is upstream backs up instead of being lost."""
+        while findings:
+            try:
+                with self._metrics.stage("store").time():
+                    news = self.store.apply(findings)
+            except sqlite3.OperationalError as error:
+                self.database.down(error)
+                self._life.pause(1, "store its last findings")
+                continue
+            self.database.up()
+            for incident in news:
+                log.warning(
+                    "%s %s by %s: %s (%s)",
+                    incident.severity,
+                    incident.kind,
+                    incident.attacker,
+                    incident.reasons[0],
+                    incident.id,
+                )
+            return
+
+    def start_outputs(self, stack: contextlib.ExitStack) -> None:
+        """Each has its own thread, so that one that hangs delays no other."""
+        for job in self._jobs:
+            stack.enter_context(self._life.thread(functools.partial(self._repeat, *job)))
+
+    @staticmethod
+    def _repeat(work: Callable[[], object], health: Health, period: float, done: threading.Event) -> None:
+        while True:
+            is_last = done.is_set()
+            try:
+                work()
+                health.up()
+            except (OSError, sqlite3.OperationalError) as error:
+                health.down(error)
+            if is_last:
+                return
+            done.wait(period if health.is_up else 2)
+
+    def _prune(self) -> None:
+        if removed := self.store.prune():
+            log.info("removed %d incidents that were past retention or the cap", removed)
+
+    def _refresh_metrics(self) -> None:
+        store, now = self.store, self.store.now()
+        with contextlib.suppress(
+            sqlite3.OperationalError
+        ):  # the other metrics must still tell of the trouble
+            for name, rows in (
+                ("incidents_total", store.query("SELECT kind, severity, events FROM totals")),
+                (
+                    "open_incidents",
+                    store.query(
+                        "SELECT kind, severity, count(*) FROM incidents WHERE ends_at > ? GROUP BY 1, 2", now
+                    ),
+                ),
+            ):
+                counts = {(kind, severity): count for kind, severity, count in rows}
+                for kind, severity in itertools.product(KINDS, Severity):
+                    self._metrics.set(name, counts.get((kind, severity), 0), kind, severity.label)
+            [(held,)] = store.query(
+                "SELECT count(*) FROM events WHERE notice = ? AND happened_at > ?", HELD, now - DAY
+            )
+            self._metrics.set("held_notifications", held)

@@ -1,0 +1,1 @@
+"""Test hosts of our own, for live tests, benchmarks and recorded traffic."""
