@@ -4,9 +4,8 @@ import functools
 import http.client
 import io
 import json
-import subprocess
 
-from measure import FLOWSIGHT, heading, latencies, row
+from measure import heading, latencies, row, running
 
 from flowsight.capture.recording import Recording
 from flowsight.service.demo import demo_capture, scan_ports
@@ -32,18 +31,12 @@ def main() -> None:
         f"{len(office):,} JSON flows": (json.dumps(office, default=str).encode(), 20),
         "The demo capture": (demo, 20),
     }
-    with subprocess.Popen(
-        [FLOWSIGHT, "serve", "--listen", "127.0.0.1:0"], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            assert server.stderr
-            connection = http.client.HTTPConnection(server.stderr.readline().split("//")[1].strip())
-            heading("Body", "Median ms", "p99 ms")
-            for name, (body, count) in bodies.items():
-                median, p99 = latencies(functools.partial(post, connection, body), count)
-                row(name, f"{median / 1000:.2f}", f"{p99 / 1000:.2f}")
-        finally:
-            server.terminate()
+    with running() as services:
+        connection = http.client.HTTPConnection("127.0.0.1", services.flowsight("serve").ready().port)
+        heading("Body", "Median ms", "p99 ms")
+        for name, (body, count) in bodies.items():
+            median, p99 = latencies(functools.partial(post, connection, body), count)
+            row(name, f"{median / 1000:.2f}", f"{p99 / 1000:.2f}")
 
 
 if __name__ == "__main__":

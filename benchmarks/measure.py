@@ -1,12 +1,14 @@
 """What the benchmarks share."""
 
+import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,3 +61,13 @@ def heading(*cells: str) -> None:
     print()
     row(*cells)
     print("|---" * len(cells) + "|")
+
+
+@contextlib.contextmanager
+def running() -> Iterator[Any]:
+    """The tests' way of starting roles and servers, in a scratch folder."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from services import Services
+
+    with tempfile.TemporaryDirectory() as folder, Services(Path(folder)) as services:
+        yield services

@@ -25,6 +25,7 @@ class Tap(Protocol):
     interface: str
     tally: Array  # frames so far, by Outcome
 
+    def start(self) -> None: ...
     def fileno(self) -> int: ...
     def read(self) -> Array: ...
     @property
@@ -50,8 +51,6 @@ def open_taps(
         number = None
         for ring in group if processes > 1 else ():
             number = ring.join(number)
-        for ring in group:
-            ring.start()
     return [list(own) for own in zip(*rings, strict=True)]
 
 

@@ -128,6 +128,7 @@ class Ring:
         self._statuses, self._next = self._blocks.view(np.uint32)[:, _STATUS // 4], 0
         self.tally = np.zeros(len(Outcome), np.int64)
         self._dropped = 0
+        self.read()  # compiles, while the cache is still within reach
         self._bind()
 
     def _bind(self) -> None:

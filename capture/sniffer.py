@@ -33,6 +33,9 @@ class Sniffer:
             np.frombuffer(b"", np.uint8), 1, 0, np.empty(2, PACKET), 0, self.tally.copy()
         )  # compiled before root is dropped
 
+    def start(self) -> None:
+        """Scapy captures from the moment that its socket opens."""
+
     def fileno(self) -> int:
         return self._socket.fileno()
 

@@ -124,6 +124,7 @@ ROW = layout(
     character="u1",  # set by the window that holds the row
     own=layout(**dict.fromkeys(FLOW_FEATURES, "u1")),
 )
+OWN_AT = ROW.itemsize - OWN_FEATURES
 
 
 @inline
@@ -203,18 +204,18 @@ def write_row(flow: Record, row: Record, levels: Array) -> None:
 
 
 @kernel
-def write_rows(flows: Array, first_serial: int, rows: Array, levels: Array) -> None:
+def write_rows(flows: Array, first_serial: int, rows: Array, raw: Array) -> None:
     for at in range(len(flows)):
-        write_row(flows[at], rows[at], levels[at])
+        write_row(flows[at], rows[at], raw[at, OWN_AT:])
         rows[at].serial = first_serial + at
 
 
-def own_levels(rows: Array) -> Array:
-    """The rows' own features as a matrix of bytes that shares their memory."""
-    return rows.view(np.uint8).reshape(len(rows), ROW.itemsize)[:, ROW.itemsize - OWN_FEATURES :]
+def as_bytes(rows: Array) -> Array:
+    """The rows as a matrix that shares their memory. Their own features start at column OWN_AT."""
+    return rows.view(np.uint8).reshape(len(rows), ROW.itemsize)
 
 
 def to_rows(flows: Array, first_serial: int = 0) -> Array:
     rows = np.empty(len(flows), ROW)
-    write_rows(flows, first_serial, rows, own_levels(rows))
+    write_rows(flows, first_serial, rows, as_bytes(rows))
     return rows

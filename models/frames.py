@@ -6,8 +6,8 @@ import numpy as np
 
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.table import NONE
-from flowsight.models.features import FEATURES, OWN_FEATURES, PIXELS, Reply, own_levels
-from flowsight.models.kinds import GROUP, WHOLE_FRAME, open_kinds
+from flowsight.models.features import FEATURES, OWN_AT, OWN_FEATURES, PIXELS, Reply, as_bytes
+from flowsight.models.kinds import CROWD_SHARE, GROUP, WHOLE_FRAME, open_kinds
 from flowsight.models.levels import ON, log_level, share_level, time_level
 from flowsight.models.services import DNS
 from flowsight.models.windows import FRAME_ROWS, Frames, View, peer_of, service_of
@@ -120,21 +120,26 @@ def describe_node(head: Record, rows: Array, groups: Array, node: Record) -> Non
 
 @kernel
 def paint_frames(
-    frames: Frames, own: Array, wanted: int, out: Painted, named: Array, groups: Array, whole: Array
+    frames: Frames, raw: Array, wanted: int, out: Painted, named: Array, groups: Array, whole: Array
 ) -> int:
-    """``named`` is ``out.pixels`` as records. The last of ``groups`` and of ``whole`` stay zero."""
+    """``raw`` is the rows as bytes, and ``named`` the pixels as records.
+
+    The last of ``groups`` and of ``whole`` stay zero.
+    """
     count, frame = 0, whole[0]
     for head in frames.heads:
         first = head.end - head.size
         rows = frames.rows[first : head.end]
         whole[0] = whole[1]
-        frame.size, frame.first, frame.last = head.size, rows[0].start, rows[0].start
+        frame.first = frame.last = rows[0].start
         repeats = 0
         for at in range(head.size):
             groups[at] = groups[FRAME_ROWS]
             seen = place_row(rows, at, head.viewpoint, groups)
             count_row(rows[at], at, seen, groups, frame)
             repeats |= seen << at
+        for at in range(head.size):
+            frame.crowd_flows += groups[groups[at].peer].flows_with_peer <= CROWD_SHARE
         kinds = 0
         out.row_kinds[count, :] = 0
         for at in range(head.size):
@@ -149,7 +154,7 @@ def paint_frames(
             continue
         for at in range(head.size):
             for feature in range(OWN_FEATURES):
-                out.pixels[count, at, feature] = own[first + at, feature]
+                out.pixels[count, at, feature] = raw[first + at, OWN_AT + feature]
             paint_context(rows, at, head.viewpoint, groups, named[count, at])
             named[count, at].same_connection = ON * (repeats >> at & 1)
         describe_node(head, rows, groups, out.nodes[count])
@@ -165,5 +170,5 @@ def paint(frames: Frames, wanted: int) -> Painted:
     row_kinds, kinds = np.empty((size, FRAME_ROWS), np.uint16), np.empty(size, np.uint16)
     out = Painted(np.empty_like(frames.heads), frames.rows, pixels, row_kinds, kinds, np.empty(size, NODE))
     scratch = np.zeros(FRAME_ROWS + 1, GROUP), np.zeros(2, WHOLE_FRAME)
-    count = paint_frames(frames, own_levels(frames.rows), wanted, out, pixels.view(PIXELS)[..., 0], *scratch)
+    count = paint_frames(frames, as_bytes(frames.rows), wanted, out, pixels.view(PIXELS)[..., 0], *scratch)
     return Painted(out.heads[:count], frames.rows, *(array[:count] for array in out[2:]))

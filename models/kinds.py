@@ -37,7 +37,7 @@ KINDS = {kind.label: kind for kind in Kind}
 CONDITIONS = {
     Kind.PORT_SCAN: "8 ports of one peer, or 15 ports that gave no data",
     Kind.HOST_SWEEP: "8 peers on one port that gave no data",
-    Kind.FLOOD: "25 flows to one host, at 10 a second or more",
+    Kind.FLOOD: "25 flows to one host at 10 a second or more, from one source or from a crowd",
     Kind.SLOW_DOS: "20 TCP connections to one service, and 20 of its flows left open",
     Kind.PASSWORD_GUESSING: "5 connections to one service, not DNS or housekeeping, answered with data",
     Kind.WEB_ATTACK: "5 TCP connections to a web or unlisted port that were answered with data",
@@ -70,7 +70,8 @@ GROUP = layout(
     first="i8",
     last="i8",
 )
-WHOLE_FRAME = layout(size="i8", silent_ports="i8", dns_packets="i8", first="i8", last="i8")
+CROWD_SHARE = 12  # a peer with at most this many of a frame's flows is one of a crowd
+WHOLE_FRAME = layout(crowd_flows="i8", silent_ports="i8", dns_packets="i8", first="i8", last="i8")
 
 
 @inline
@@ -83,9 +84,12 @@ def open_kinds(row: Record, view: int, peer: Record, port: Record, talk: Record,
     """One bit for each kind that this row could be part of. ``talk`` is its conversation."""
     is_tcp, service = row.protocol == TCP, row.service
     if view == View.RESPONDER:
-        if peer.flows_with_peer == frame.size:
-            return 0  # one source: its own frames hold the same flows
-        flood, slow = is_flood(frame.size, frame.last - frame.first), is_tcp and port.open_on_port >= 20
+        if peer.flows_with_peer > CROWD_SHARE or frame.crowd_flows < 25:
+            return 0  # a source that stands out is judged by its own frames
+        flood, slow = (
+            is_flood(frame.crowd_flows, frame.last - frame.first),
+            is_tcp and port.open_on_port >= 20,
+        )
         return flood << Kind.FLOOD | slow << Kind.SLOW_DOS
     is_chore, has_data = service in (DNS, HOUSEKEEPING), row.reply == Reply.DATA
     repeated = has_data and talk.answered >= 5

@@ -5,19 +5,27 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 
+import numpy as np
 import pyarrow as pa
 
+from flowsight.capture.addresses import to_ip
 from flowsight.capture.errors import InputError
+from flowsight.capture.jit import Array
 from flowsight.capture.meter import Expiry, Meter
 from flowsight.capture.sources import Captures, Input
 from flowsight.capture.tables import SCHEMA, to_table
+from flowsight.models.features import FEATURES
+from flowsight.models.frames import paint
+from flowsight.models.kinds import Kind
 from flowsight.models.runtime import Model, load_model
+from flowsight.models.scoring import kind_bits
+from flowsight.models.windows import FRAME_ROWS, frames_of
 from flowsight.service.incidents.cases import PRIVATE_NETWORKS, Networks
 from flowsight.service.incidents.records import Coverage, Incident
 from flowsight.service.outputs.scores_file import SCORES, ScoreTable
 from flowsight.service.pipeline import Analysis, scan_captures
 
-__all__ = ["Scan", "load_model", "read_flows", "scan"]
+__all__ = ["FrameSet", "Scan", "load_model", "read_flows", "read_frames", "scan"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,15 @@ class Scan:
     leads: pa.Table
     scores: pa.Table
     coverage: Coverage
+
+
+@dataclass(frozen=True)
+class FrameSet:
+    """The inputs of the inference server's ``mc-gcn`` model, and whose each frame is."""
+
+    frames: Array
+    open_kinds: Array
+    hosts: list[str]
 
 
 def _check(captures: Captures) -> None:
@@ -46,6 +63,20 @@ def read_flows(*inputs: Input, expiry: Expiry = "cicflowmeter") -> pa.Table:
     tables = [to_table(flows) for flows in Meter(expiry).flows(captures)]
     _check(captures)
     return pa.concat_tables([SCHEMA.empty_table(), *tables])
+
+
+def read_frames(*inputs: Input) -> FrameSet:
+    """The frames that ``scan`` considers. Raises InputError for a file that cannot be read."""
+    captures = Captures(inputs)
+    parts = [paint(frames, kind_bits(list(Kind))) for frames in frames_of(Meter("live").flows(captures))]
+    _check(captures)
+    return FrameSet(
+        np.concatenate(
+            [np.empty((0, FRAME_ROWS, len(FEATURES)), np.uint8), *(part.pixels for part in parts)]
+        ),
+        np.concatenate([np.empty(0, np.uint16), *(part.kinds for part in parts)]),
+        [str(to_ip(host)) for part in parts for host in part.heads[["host_hi", "host_lo"]].tolist()],
+    )
 
 
 def scan(

@@ -34,7 +34,7 @@ def program(name):
     )
 
 
-def until(check, seconds=120):
+def until(check, seconds=60):
     """The first true result. Failures to connect count as false."""
     deadline = time.monotonic() + seconds
     while True:
@@ -68,7 +68,7 @@ class Process:
         return self._log.read_text()
 
     def ready(self, path="/readyz"):
-        until(lambda: self.process.poll() is not None or self.http.get(path).status_code == 200)
+        until(lambda: self.process.poll() is not None or self.http.get(path).status_code == 200, 300)
         assert self.process.poll() is None, self.log
         return self
 
@@ -76,9 +76,9 @@ class Process:
         self.process.send_signal(number)
         return self.process.wait(60)
 
-    def metric(self, name, **labels):
+    def metric(self, name, prefix="flowsight_", **labels):
         families = text_string_to_metric_families(self.http.get("/metrics").text)
-        samples = [each for family in families for each in family.samples if each.name == f"flowsight_{name}"]
+        samples = [each for family in families for each in family.samples if each.name == prefix + name]
         assert samples, name
         return sum(each.value for each in samples if labels.items() <= each.labels.items())
 

@@ -28,7 +28,7 @@ class Examples:
     sizes: Array
     open_kinds: Array  # bits
     right_kinds: Array  # bits; 0 for a normal frame
-    usable: Array  # false where there are attack flows, but too few to be their kind
+    usable: Array  # false where attack flows fit the outline of other kinds only
     attack_rows: Array  # [frame, row]
     ages: Array  # [frame, node]: how many frames before this one each node is
     adjacency: Array
@@ -77,13 +77,14 @@ def examples_of(
         neighbours, adjacency = graphs.link(painted.heads, painted.nodes, numbers)
         count += len(numbers)
         attack_rows = _attack_rows(painted, capture)
-        right_kinds = np.bitwise_or.reduce(painted.row_kinds * attack_rows, axis=1) & kind_bits(capture.kinds)
+        attack_kinds = np.bitwise_or.reduce(painted.row_kinds * attack_rows, axis=1)
+        right_kinds = attack_kinds & kind_bits(capture.kinds)
         yield Examples(
             pixels=painted.pixels,
             sizes=painted.heads["size"],
             open_kinds=painted.kinds,
             right_kinds=right_kinds,
-            usable=(right_kinds != 0) | ~attack_rows.any(axis=1),
+            usable=(right_kinds != 0) | (attack_kinds == 0),
             attack_rows=attack_rows,
             ages=np.where(neighbours[..., 0] > 0, numbers - neighbours[..., 0], 0).astype(np.int64),
             adjacency=adjacency.astype(bool),

@@ -1,7 +1,8 @@
-"""What every request passes first: the token, and the limit on its size."""
+"""What every request passes first: the token, its origin, and the limit on its size."""
 
 import base64
 import hmac
+import re
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
@@ -10,6 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from flowsight.capture.errors import LimitError
 
 OPEN_PATHS = ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
+_LOCAL_HOST = re.compile(
+    r"(localhost|[\d.]+|\[[\da-f:.]+\])(:\d+)?"
+)  # no name that DNS could point elsewhere
 _HEADERS = {401: {"WWW-Authenticate": 'Basic realm="Flowsight"'}, 503: {"Retry-After": "1"}}
 
 
@@ -31,6 +35,16 @@ def offered_token(authorization: str) -> bytes:
         return b""
 
 
+def is_from_another_site(method: str, headers: Headers, has_token: bool) -> bool:
+    """A web page can make a browser call loopback, with cached credentials or through a name that it controls."""
+    if method not in ("GET", "HEAD") and headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+        return True
+    host = headers.get("host", "localhost").lower()
+    return not has_token and not (
+        _LOCAL_HOST.fullmatch(host) and headers.get("origin", f"//{host}").endswith(f"//{host}")
+    )
+
+
 class Guard:
     def __init__(self, app: ASGIApp, token: str | None, max_body: int) -> None:
         self._app, self._token, self._max_body = app, token, max_body
@@ -44,6 +58,9 @@ class Guard:
         ):
             detail = "send the token as 'Authorization: Bearer TOKEN' or as a Basic password"
             return await refusal(scope, 401, detail)(scope, receive, send)
+        if is_from_another_site(scope["method"], headers, bool(self._token)):
+            detail = "requests from other sites are refused; to be reached by a name other than localhost, set a token"
+            return await refusal(scope, 403, detail)(scope, receive, send)
         declared, received = int(headers.get("content-length", 0)), 0
 
         async def receive_within_limit() -> Message:

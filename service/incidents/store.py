@@ -161,7 +161,9 @@ class Store:
         """Deletes ended incidents past retention and, past the cap, the least severe and oldest. Returns how many."""
         with self._transaction():
             now = self.now()
-            self.query("DELETE FROM findings WHERE applied_at < ?", now - DAY)
+            self.query(
+                "DELETE FROM findings WHERE applied_at < (SELECT max(applied_at) FROM findings) - 3600"
+            )
             old = self.query(
                 "DELETE FROM incidents WHERE ends_at < ? RETURNING 1", now - self.policy.retention_days * DAY
             )

@@ -133,6 +133,8 @@ class Sensor:
         """``own_traffic`` names what to leave out. It is asked again now and then, since Redis can move."""
         self._own_traffic = own_traffic or tuple
         for taps in self._taps:
+            for tap in taps:
+                tap.start()
             ours, theirs = self._context.Pipe()
             ours.send(self._own_traffic())
             self._pipes.append(ours)

@@ -22,7 +22,7 @@ from flowsight.service.metrics import Metrics
 START = "0-0"
 WORKERS_KEY = "flowsight:workers"
 REDIS_ERRORS = (RedisError, RedisClusterException)
-_KEYS = ("flows", "flows:meta", "findings", "findings:meta", "lease", "snapshot", "unreadable")
+_KEYS = ("flows", "flows:meta", "findings", "findings:meta", "lease", "snapshot", "unreadable", "senders")
 _SCRIPTS = Path(__file__).with_name("scripts.lua").read_text()
 _LOSSES = ("flows", "findings", "batches", "unreadable")
 _KEPT_BYTES = 1 << 16  # of an unreadable entry

@@ -1,6 +1,7 @@
 """Sends a sensor's flows to the streams of their originator's shard and their responder's."""
 
 import secrets
+from collections import deque
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from flowsight.service.metrics import Metrics
 from flowsight.service.transport.layout import Streams
 
 ENTRY_ROWS = 4096
+# Kept for each shard, to send again when a restart or a failover has cost Redis its last seconds.
+RECENT_ENTRIES, RECENT_BYTES = 128, 2 << 20
 
 
 class Publisher:
@@ -26,6 +29,7 @@ class Publisher:
         self._sequences = [0] * SHARDS
         self._told = [0] * SHARDS  # the last watermark sent
         self._due = [0] * SHARDS  # until when a shard's windows may be waiting for ticks
+        self._recent: list[deque[tuple[bytes, int]]] = [deque() for _ in range(SHARDS)]
         self._has_waited = False
 
     def send(self, batch: Batch) -> None:
@@ -50,14 +54,22 @@ class Publisher:
     def _append(self, shard: int, rows: Array, watermark: int, ended: bool) -> None:
         self._sequences[shard] += 1
         self._told[shard] = watermark
-        body = Batch(rows, watermark, ended, self._source, self._sequences[shard]).pack()
-        while True:
+        sequence, recent = self._sequences[shard], self._recent[shard]
+        recent.append((Batch(rows, watermark, ended, self._source, sequence).pack(), len(rows)))
+        while len(recent) > RECENT_ENTRIES or sum(len(body) for body, _ in recent) > RECENT_BYTES:
+            recent.popleft()
+        oldest, sending = sequence - len(recent) + 1, sequence
+        while sending <= sequence:
             with self._streams.attempt(self._life, "send its last flows"):
-                accepted = self._streams.run(shard, "publish", body, len(rows), self._limit, int(self._waits))
+                entry = (self._source, sending, int(sending == oldest), *recent[sending - oldest])
+                last = self._streams.run(shard, "publish", *entry, self._limit, int(self._waits))
                 self._streams.health.up()
-                if accepted:
-                    return
-                if not self._has_waited:
-                    log.info("the streams are full; waiting for workers")
-                self._has_waited = True
-                self._life.pause(0.05, "send its last flows: the streams are full")
+                sent, sending = sending, max(last + 1, oldest)
+                if sending == sent:
+                    self._wait_for_room()
+
+    def _wait_for_room(self) -> None:
+        if not self._has_waited:
+            log.info("the streams are full; waiting for workers")
+        self._has_waited = True
+        self._life.pause(0.05, "send its last flows: the streams are full")

@@ -6,7 +6,8 @@
 
 local flows = {stream = KEYS[1], meta = KEYS[2]}
 local findings = {stream = KEYS[3], meta = KEYS[4]}
-local lease, snapshot, unreadable = KEYS[5], KEYS[6], KEYS[7]
+local lease, snapshot, unreadable, senders = KEYS[5], KEYS[6], KEYS[7], KEYS[8]
+local MAX_SENDERS = 4096 -- past it all are forgotten and send their latest again, which workers ignore
 
 local function number(log, field)
   return tonumber(redis.call('HGET', log.meta, field)) or 0
@@ -53,15 +54,21 @@ end
 
 local run = {}
 
--- Returns 0, and adds nothing, when the stream is full and the sender would rather wait.
-function run.publish(body, count, limit, waits)
-  limit = tonumber(limit)
+-- Returns the sender's last batch that Redis has. The batch is added only if it is the next one, so a
+-- repeat changes nothing, and a sender learns when a restart or failover has lost some. `skips` says
+-- that it cannot send those again. Nothing is added either when the stream is full and the sender waits.
+function run.publish(sender, sequence, skips, body, count, limit, waits)
+  local last = tonumber(redis.call('HGET', senders, sender)) or 0
+  sequence, limit = tonumber(sequence), tonumber(limit)
+  if sequence <= last or (sequence > last + 1 and skips == '0') then return last end
   if waits == '1' and held(flows) + #body + ENTRY_BYTES > limit and redis.call('XLEN', flows.stream) > 0 then
     redis.call('HSET', flows.meta, 'crowded', 1)
-    return 0
+    return last
   end
   append(flows, body, count, limit)
-  return 1
+  if last == 0 and redis.call('HLEN', senders) >= MAX_SENDERS then redis.call('DEL', senders) end
+  redis.call('HSET', senders, sender, sequence)
+  return sequence
 end
 
 -- Takes or renews the lease. Returns whether the shard needs trimming, or nil when it is another's.

@@ -136,3 +136,11 @@ def test_edges_run_from_past_to_present_by_time_order_and_shared_peers():
     assert gathered[-1, :, 0].tolist() == [5, 4, 3, 2, 0, 0, 0, 0]  # the first frame is too old
     assert adjacency[-1, :4, :4].tolist() == [[1, 1, 0, 1], [0, 1, 1, 0], [0, 0, 1, 1], [0, 0, 0, 1]]
     assert adjacency[-1].sum() == 8
+
+
+@pytest.mark.parametrize(("sources", "is_open"), [(2, False), (50, True)])
+def test_a_victim_s_frames_speak_only_of_crowds(sources, is_open):
+    [frames] = all_frames(
+        Windows(), probes(np.arange(50) / 1000, host=lambda number: f"10.1.0.{number % sources}")
+    )
+    assert (View.RESPONDER in paint(frames, 1 << Kind.FLOOD).heads["viewpoint"]) == is_open

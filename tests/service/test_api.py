@@ -156,3 +156,19 @@ def test_the_openapi_document_types_the_request_and_the_answer(client):
         "$ref": "#/components/schemas/Incident"
     }
     assert "https://" not in client.get("/docs").text
+
+
+def test_a_web_page_can_neither_read_nor_feed_a_server_on_loopback(client, guarded):
+    assert client.get("/v1/incidents", headers={"Host": "rebound.example"}).status_code == 403
+    assert client.post("/v1/flows", json=[], headers={"Origin": "http://page.example"}).status_code == 403
+    assert (
+        client.post("/v1/flows", json=[], headers={"Origin": str(client.base_url).rstrip("/")}).status_code
+        == 202
+    )
+    assert (
+        guarded.post(
+            "/v1/flows", json=[], auth=("", TOKEN), headers={"Sec-Fetch-Site": "cross-site"}
+        ).status_code
+        == 403
+    )
+    assert guarded.get("/v1/incidents", auth=("", TOKEN), headers={"Host": "ids.example"}).status_code == 200

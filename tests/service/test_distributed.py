@@ -87,7 +87,7 @@ def test_a_replay_waits_for_workers_within_its_cap_and_loses_nothing(services, l
 def test_a_failure_in_mid_run_changes_no_incident_and_counts_none_twice(services, long_capture, victim):
     path, expected = long_capture
     store, eve = (
-        services.redis("--appendonly", "yes", "--appendfsync", "always"),
+        services.redis("--appendonly", "yes"),
         services.folder / "eve.json",
     )
     inference = services.flowsight("inference", "--device", "cpu")

@@ -1,5 +1,6 @@
 """Live capture in the lab: hosts in network namespaces of our own, with no route out."""
 
+import itertools
 import json
 import os
 import signal
@@ -173,6 +174,13 @@ def test_an_agent_leaves_out_its_own_redis_traffic(services, hosts):
     assert not store.client.keys("*flows")
 
 
+def started_taps(*settings):
+    groups = open_taps(*settings)
+    for tap in itertools.chain(*groups):
+        tap.start()
+    return groups
+
+
 def metered(live, seconds):
     deadline, batches = time.monotonic() + seconds, []
     while time.monotonic() < deadline:
@@ -181,7 +189,7 @@ def metered(live, seconds):
 
 
 def test_flows_expire_on_a_silent_link_with_lengths_from_the_wire(hosts):
-    [taps] = open_taps([hosts[0].port], "udp", 1, 1 << 20)
+    [taps] = started_taps([hosts[0].port], "udp", 1, 1 << 20)
     datagrams(hosts[1], hosts[0], 3, 2, 1200)
     assert (
         metered(LiveMeter(taps, 64), 3)[["dst_port", "fwd_packets", "fwd_bytes"]].tolist()
@@ -190,7 +198,7 @@ def test_flows_expire_on_a_silent_link_with_lengths_from_the_wire(hosts):
 
 
 def test_fan_out_gives_each_flow_whole_to_one_process(hosts):
-    groups = open_taps([hosts[0].port], "udp", 3, 1 << 20)
+    groups = started_taps([hosts[0].port], "udp", 3, 1 << 20)
     datagrams(hosts[1], hosts[0], 90, 4)
     time.sleep(0.2)
     ports = [taps[0].read()["src_port"] for taps in groups]
@@ -199,7 +207,7 @@ def test_fan_out_gives_each_flow_whole_to_one_process(hosts):
 
 
 def test_what_two_interfaces_both_see_is_reported_as_doubled(hosts):
-    [taps] = open_taps([hosts[0].port, hosts[1].port], "udp", 1, 1 << 20)
+    [taps] = started_taps([hosts[0].port, hosts[1].port], "udp", 1, 1 << 20)
     live = LiveMeter(taps, 64)
     datagrams(hosts[1], hosts[0], 10)
     assert metered(live, 3)["fwd_packets"].tolist() == [1] * 10
@@ -207,14 +215,14 @@ def test_what_two_interfaces_both_see_is_reported_as_doubled(hosts):
 
 
 def test_kernel_drops_are_counted(hosts):
-    [[ring]] = open_taps([hosts[0].port], "udp", 1, 1)
+    [[ring]] = started_taps([hosts[0].port], "udp", 1, 1)
     datagrams(hosts[1], hosts[0], 1, 20_000)
     time.sleep(0.2)
     assert len(ring.read()) + ring.dropped() == 20_000 > ring.dropped() > 0
 
 
 def test_capture_goes_on_after_the_interface_was_down(hosts):
-    [[ring]] = open_taps([hosts[0].port], "udp", 1, 1 << 20)
+    [[ring]] = started_taps([hosts[0].port], "udp", 1, 1 << 20)
     ip(f"link set {hosts[0].port} down")
     assert not ring.is_up()
     ip(f"link set {hosts[0].port} up")
@@ -225,7 +233,7 @@ def test_capture_goes_on_after_the_interface_was_down(hosts):
 def test_scapy_captures_the_same_packets_as_the_ring(hosts):
     from flowsight.capture.sniffer import Sniffer
 
-    [[ring]], sniffer = open_taps([hosts[0].port], "udp", 1, 1 << 20), Sniffer(hosts[0].port, "udp")
+    [[ring]], sniffer = started_taps([hosts[0].port], "udp", 1, 1 << 20), Sniffer(hosts[0].port, "udp")
     datagrams(hosts[1], hosts[0], 5, 2)
     time.sleep(0.2)
     fields = [name for name in PACKET.names if name != "time_ns"]
