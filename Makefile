@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := capture models service training
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test lint benchmark benchmark-gpu clean
 
 demo: $(VENV)/.base
 	$(BIN)/flowsight demo
@@ -24,6 +24,11 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks/files.py $(CAPTURES)
 	$(BIN)/python benchmarks/frame.py
 	$(BIN)/python benchmarks/http_score.py
+	$(BIN)/python benchmarks/live.py
+	$(BIN)/python benchmarks/transport.py $(CAPTURES)
+
+benchmark-gpu: $(VENV)/.dev
+	$(BIN)/python benchmarks/gpu.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

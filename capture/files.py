@@ -8,11 +8,17 @@ from pathlib import Path
 
 from flowsight.capture.errors import FlowsightError
 
+STANDARD_OUTPUT = Path("/dev/stdout")
+
+
+def is_stream(path: Path) -> bool:
+    return path == STANDARD_OUTPUT or (path.exists() and not path.is_file() and not path.is_dir())
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write, which becomes ``path`` on success. A device or pipe is written in place."""
-    if path.exists() and not path.is_file() and not path.is_dir():
+    """Yields a path to append to, which becomes ``path`` on success. A device or pipe is written in place."""
+    if is_stream(path):
         yield path
         return
     path = path.resolve()
@@ -21,7 +27,7 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.is_dir():
             raise FlowsightError(f"cannot write {path}: it is a folder")
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
+        draft.write_bytes(b"")
         if path.exists():
             shutil.copymode(path, draft)
         yield draft

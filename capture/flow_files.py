@@ -7,6 +7,7 @@ from typing import Literal
 import pyarrow as pa
 
 from flowsight.capture.errors import FlowsightError
+from flowsight.capture.files import is_stream
 
 # Dictionaries and statistics for every column would take longer than metering does.
 _PARQUET = {"compression": "snappy", "use_dictionary": False, "write_statistics": ["Timestamp"]}
@@ -16,7 +17,7 @@ def file_format(path: Path) -> Literal["csv", "parquet"]:
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         return "parquet"
-    if suffix == ".csv" or (path.exists() and not path.is_file()):
+    if suffix == ".csv" or is_stream(path):
         return "csv"
     raise FlowsightError(f"cannot tell the format of {path}: its name must end in .csv or .parquet")
 
@@ -24,7 +25,7 @@ def file_format(path: Path) -> Literal["csv", "parquet"]:
 def write_groups(groups: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, format_: str) -> int:
     """Returns the number of rows written."""
     rows = 0
-    with path.open("wb") as file:
+    with path.open("ab") as file:
         if format_ == "parquet":
             from pyarrow import parquet
 

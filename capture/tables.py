@@ -9,7 +9,7 @@ from flowsight.capture.jit import Array, kernel
 from flowsight.capture.schema import COLUMNS, FLOW
 from flowsight.capture.text import MAX_TEXT, write_texts
 
-GROUP_ROWS = 32_768
+GROUP_ROWS = 16_384
 
 _ARROW_TYPES = {
     "text": pa.string(),

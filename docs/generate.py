@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from flowsight.capture.schema import COLUMNS
+from flowsight.models.checkpoint import SHIPPED, read_checkpoint
 from flowsight.models.features import COLUMNS_READ, FEATURES
 from flowsight.models.kinds import CONDITIONS
 from flowsight.service.cli import flowsight
@@ -94,6 +95,12 @@ def sections() -> Iterator[str]:
     ]
     yield table(
         ["Name", "Labels", "Exported by", "Meaning"], [*rows, ["`stage_seconds`", "stage", "all", STAGES]]
+    )
+
+    yield "## Training data of the shipped checkpoint\n\nPublic captures, from these repositories on GitHub."
+    sources = read_checkpoint(SHIPPED).manifest.provenance["sources"]
+    yield table(
+        ["Source", "Repository", "Licence", "Captures"], (list(source.values()) for source in sources)
     )
 
 

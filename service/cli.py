@@ -239,3 +239,5 @@ def main() -> None:
         from flowsight.service.outputs.summary import printable
 
         sys.exit(f"Error: {printable(str(error))}")
+    finally:
+        gc.freeze()  # spares the interpreter a last collection, a tenth of a second

@@ -20,7 +20,7 @@ from flowsight.models.kinds import Kind
 from flowsight.models.runtime import Model, load_model
 from flowsight.models.scoring import kind_bits
 from flowsight.models.windows import FRAME_ROWS, frames_of
-from flowsight.service.incidents.cases import PRIVATE_NETWORKS, Networks
+from flowsight.service.incidents.home import PRIVATE_NETWORKS, Networks
 from flowsight.service.incidents.records import Coverage, Incident
 from flowsight.service.outputs.scores_file import SCORES, ScoreTable
 from flowsight.service.pipeline import Analysis, scan_captures

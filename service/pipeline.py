@@ -11,8 +11,9 @@ from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
 from flowsight.models.windows import BATCH_FRAMES, ROWS_PER_SHARD, WINDOWS_PER_SHARD, Frames, View, Windows
 from flowsight.service.flow_scores import FlowScores
-from flowsight.service.incidents.cases import PRIVATE_NETWORKS, Casebook, Networks
+from flowsight.service.incidents.cases import Casebook
 from flowsight.service.incidents.findings import findings
+from flowsight.service.incidents.home import PRIVATE_NETWORKS, Networks
 from flowsight.service.incidents.leads import Leads
 from flowsight.service.incidents.records import Coverage, Report, utc
 

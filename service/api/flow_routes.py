@@ -18,7 +18,7 @@ from flowsight.models.runtime import Model
 from flowsight.service.api.base import counting, problems
 from flowsight.service.api.json_flows import BATCH, read_json_flows
 from flowsight.service.api.score import Verdicts, is_json, score_body
-from flowsight.service.incidents.cases import Networks
+from flowsight.service.incidents.home import Networks
 from flowsight.service.live.buffer import Buffer
 from flowsight.service.metrics import Metrics
 

@@ -18,7 +18,7 @@ from flowsight.capture.sources import Captures
 from flowsight.capture.tables import to_table
 from flowsight.models.runtime import Model
 from flowsight.service.api.json_flows import read_json_flows
-from flowsight.service.incidents.cases import Networks
+from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.records import Report
 from flowsight.service.pipeline import Analysis, scan_captures
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from flowsight.capture.files import replacing
+from flowsight.capture.files import STANDARD_OUTPUT, replacing
 from flowsight.capture.meter import Expiry, Meter
 from flowsight.capture.sources import Captures
 from flowsight.service.commands.terminal import (
@@ -18,7 +18,7 @@ from flowsight.service.commands.terminal import (
     report_problems,
     require_some_input,
 )
-from flowsight.service.incidents.cases import Networks
+from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.wording import counted
 from flowsight.service.outputs.summary import counter_notes, printable, skipped_note, summary
 
@@ -71,12 +71,14 @@ def scan(
             report = scan_captures(captures, analysis, max_flows, table.tap if scores else iter)
         require_some_input(captures)
         if eve_draft:
-            eve_draft.write_text("".join(map(eve_line, report.incidents)))
+            with eve_draft.open("a") as file:
+                file.writelines(map(eve_line, report.incidents))
         if scores:
             write_groups(table.groups(analysis), SCORES, scores_draft, format_)
     click.echo(
         json.dumps(asdict(report), indent=1, default=datetime.isoformat)
         if as_json
-        else "\n".join(summary(report))
+        else "\n".join(summary(report)),
+        err=STANDARD_OUTPUT in (eve, scores),
     )
     return report_problems(captures) or (INCIDENTS_FOUND if fail_on_incident and report.incidents else 0)

@@ -11,9 +11,17 @@ from typing import Any, TypeVar
 
 import click
 
+from flowsight.service.incidents.home import PRIVATE_NETWORKS
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
-FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+class OutputPath(click.Path):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return super().convert("/dev/stdout" if value == "-" else value, param, ctx)
+
+
+FILE = OutputPath(dir_okay=False, readable=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -85,7 +93,7 @@ def _load_config(context: click.Context, _: click.Parameter, path: Path | None) 
 
 config = option(
     "--config",
-    type=FILE,
+    type=click.Path(dir_okay=False, path_type=Path),
     is_eager=True,
     expose_value=False,
     callback=_load_config,
@@ -95,8 +103,8 @@ model = option("--model", type=FOLDER, help="A checkpoint to use in place of the
 home_networks = option(
     "--home-networks",
     type=NetworkList(),
-    default="10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7,fe80::/10",
-    show_default="the private ranges",
+    default=",".join(map(str, PRIVATE_NETWORKS)),
+    show_default="private, link-local and loopback",
     help="Your own addresses. They set direction and severity, never a score.",
 )
 max_flows = option(

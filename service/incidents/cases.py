@@ -1,10 +1,7 @@
 """Merges findings into incidents."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import TypeAlias
 
 from flowsight.capture.addresses import Address, community_id, to_ip
 from flowsight.capture.jit import Record
@@ -13,15 +10,11 @@ from flowsight.capture.schema import SECOND
 from flowsight.models.windows import View
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.findings import Finding, Subject
+from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.records import Evidence, Incident, utc
 from flowsight.service.incidents.tally import Tally
 from flowsight.service.incidents.wording import protocol_name, reasons
 
-Networks: TypeAlias = Sequence[IPv4Network | IPv6Network]
-
-PRIVATE_NETWORKS = tuple(
-    map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "fe80::/10"))
-)
 MAX_INCIDENTS = 10_000
 MAX_WINDOWS = 256  # remembered by one incident
 SUSTAINED_FLOWS, SUSTAINED_TIME = 1000, 3600 * SECOND  # an incident past both is one level more severe

@@ -4,8 +4,9 @@ import numpy as np
 
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scored
-from flowsight.service.incidents.cases import Case, Networks
+from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.findings import Finding, Subject, finding_of
+from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.records import Incident
 
 SHOWN = 5

@@ -13,9 +13,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from flowsight.capture.errors import FlowsightError
-from flowsight.service.incidents.cases import Case, Networks
+from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.findings import Finding
+from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.packing import pack_case, unpack_case
 from flowsight.service.incidents.records import Incident
 from flowsight.service.outputs.eve import eve_line

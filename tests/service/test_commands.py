@@ -57,6 +57,15 @@ def test_scan_writes_eve_alerts_and_a_score_for_every_flow(demo, demo_file, tmp_
     } == {"false"}
 
 
+def test_outputs_can_go_to_a_pipe(demo, demo_file):
+    assert len(run("flows", demo_file, "-o", "-").stdout.splitlines()) == 1 + len(
+        flows_of(demo, "cicflowmeter")
+    )
+    assert [
+        json.loads(line)["event_type"] for line in run("scan", demo_file, "--eve", "-").stdout.splitlines()
+    ] == ["alert"] * 4
+
+
 def test_no_incidents_does_not_read_as_clean(tmp_path):
     recording = Recording()
     office.browse(recording, "192.168.1.5")

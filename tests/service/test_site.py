@@ -14,7 +14,7 @@ from flowsight.capture.errors import FlowsightError
 from flowsight.capture.recording import Recording
 from flowsight.models.features import to_rows
 from flowsight.service import demo as office
-from flowsight.service.incidents.cases import PRIVATE_NETWORKS
+from flowsight.service.incidents.home import PRIVATE_NETWORKS
 from flowsight.service.incidents.store import DAY, HELD, NOTIFIED, SILENT, Policy, Store
 from flowsight.service.library import read_flows
 from flowsight.service.live.batches import Batch

@@ -15,7 +15,8 @@ from support import captures_of, flows_of
 from flowsight.capture.schema import SECOND
 from flowsight.models.features import ROW, to_rows
 from flowsight.models.windows import SHARDS, shard_bits
-from flowsight.service.incidents.cases import PRIVATE_NETWORKS, Casebook
+from flowsight.service.incidents.cases import Casebook
+from flowsight.service.incidents.home import PRIVATE_NETWORKS
 from flowsight.service.lifecycle import Lifecycle
 from flowsight.service.live.batches import Batch, unpack_batch
 from flowsight.service.live.buffer import Buffer

@@ -1,0 +1,39 @@
+"""What earlier releases stored still opens. Never regenerate these files: add a folder for a new version."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from flowsight.models.runtime import load_model
+from flowsight.service.incidents.home import PRIVATE_NETWORKS
+from flowsight.service.incidents.packing import unpack_findings
+from flowsight.service.incidents.store import DOCUMENT, Policy, Store
+from flowsight.service.live.batches import unpack_batch
+from flowsight.service.live.watch import Watch
+
+VERSION_1 = Path(__file__).parent / "formats/1"
+SHARD = 0  # the scanner's
+
+
+def test_a_shard_of_version_1_goes_on_from_its_snapshot_into_its_database(tmp_path):
+    """The samples are a 1,000-port scan, stopped after 500 flows: the state then, and the batch of the rest."""
+    model = load_model(VERSION_1 / "checkpoint")
+    batch = unpack_batch((VERSION_1 / "batch").read_bytes())
+    assert (len(batch.rows), batch.sequence, batch.ended) == (500, 2, True)
+    assert np.unique(batch.rows[["protocol", "fwd_packets", "bwd_packets"]]).tolist() == [(6, 1, 1)]
+
+    shutil.copy(VERSION_1 / "incidents.sqlite", tmp_path)
+    store = Store(tmp_path, Policy(PRIVATE_NETWORKS))
+    store.apply(unpack_findings((VERSION_1 / "findings").read_bytes()))  # stored already, so they add nothing
+    watch = Watch(model, SHARD)
+    assert watch.restore((VERSION_1 / "snapshot").read_bytes()) == "1-0"
+    watch.add(batch)
+    store.apply(watch.take()[0])
+
+    [(document,)] = store.query("SELECT document FROM incidents")
+    incident = DOCUMENT.validate_json(document)
+    assert (incident.attacker, incident.model) == ("192.168.1.66", model.hash)
+    assert incident.reasons == ["1,000 ports on 192.168.1.10 in 1.2 s, 99% refused"]
+    assert incident.confidence == pytest.approx(1, abs=0.005)
