@@ -1,9 +1,10 @@
-"""Packets lost by ``monitor`` and by NFStream at rising rates, in the lab. Needs root."""
+"""In the lab: how soon a scan is an incident, and packets lost beside NFStream. Needs root and nmap."""
 
 import json
 import subprocess
 import sys
 import time
+from datetime import datetime
 from pathlib import Path
 
 from measure import heading, row, running
@@ -43,7 +44,32 @@ def nfstream(sender, receiver, rate):
         return sent, json.loads(peer.log.splitlines()[-1])["packets_dropped_filtered_by_kernel"]
 
 
+def seconds_to_incident(attacker, victim, is_distributed):
+    """From the scan's first packet until /v1/incidents lists it."""
+    with running() as services:
+        if is_distributed:
+            redis, inference = ("--redis", services.redis().url), services.flowsight("inference").ready()
+            services.flowsight("worker", *redis, "--inference", inference.url).ready()
+            services.flowsight("agent", "-i", victim.port, *redis).ready()
+            server = services.flowsight("serve", *redis).ready()
+        else:
+            server = services.flowsight("monitor", "-i", victim.port).ready()
+        subprocess.run(
+            attacker.command("nmap", "-n", "-Pn", "-sS", victim.address), check=True, capture_output=True
+        )
+        for _ in range(1000):
+            if incidents := server.incidents():
+                return time.time() - datetime.fromisoformat(incidents[0]["first_seen"]).timestamp()
+            time.sleep(0.02)
+    return float("inf")
+
+
 def main():
+    heading("Mode", "Seconds to an incident, worst of 5")
+    with lab(2) as hosts:
+        for mode in ("`monitor`", "Distributed"):
+            row(mode, f"{max(seconds_to_incident(*hosts, mode == 'Distributed') for _ in range(5)):.1f}")
+
     heading("Packets a second", "`monitor` lost", "NFStream lost")
     with lab(2) as (sender, receiver):
         subprocess.run(

@@ -27,7 +27,11 @@ def option_rows(command: click.Command) -> Iterator[list[str]]:
     context = click.Context(command)
     for option in command.params:
         if isinstance(option, click.Option) and (record := option.get_help_record(context)):
-            yield [f"`{record[0]}`", option.get_help_extra(context).get("default", ""), option.help or ""]
+            yield [
+                f"`{record[0]}`",
+                option.get_help_extra(context).get("default", "").strip("()"),
+                option.help or "",
+            ]
 
 
 def sections() -> Iterator[str]:

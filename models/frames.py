@@ -10,7 +10,8 @@ from flowsight.models.features import FEATURES, OWN_AT, OWN_FEATURES, PIXELS, Re
 from flowsight.models.kinds import CROWD_SHARE, GROUP, WHOLE_FRAME, open_kinds
 from flowsight.models.levels import ON, log_level, share_level, time_level
 from flowsight.models.services import DNS
-from flowsight.models.windows import FRAME_ROWS, Frames, View, peer_of, service_of
+from flowsight.models.views import View, peer_of, service_of
+from flowsight.models.windows import FRAME_ROWS, Frames
 
 # What a graph needs to know of a frame.
 NODE = layout(

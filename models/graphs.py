@@ -25,7 +25,7 @@ from flowsight.capture.table import (
     requeue,
 )
 from flowsight.models.frames import NODE
-from flowsight.models.windows import SHARDS, View
+from flowsight.models.views import SHARDS, View
 
 NODES = 8  # node 0 is the frame being scored, and the others grow older
 RECENT = 3600 * SECOND

@@ -11,7 +11,7 @@ from flowsight.capture.packets import TCP
 from flowsight.capture.schema import SECOND
 from flowsight.models.features import Reply
 from flowsight.models.services import DNS, HOUSEKEEPING, OTHER, REMOTE_SHELL, WEB, WINDOWS_ADMIN
-from flowsight.models.windows import View
+from flowsight.models.views import View
 
 
 class Kind(IntEnum):
@@ -91,6 +91,8 @@ def open_kinds(row: Record, view: int, peer: Record, port: Record, talk: Record,
             is_tcp and port.open_on_port >= 20,
         )
         return flood << Kind.FLOOD | slow << Kind.SLOW_DOS
+    if row.own.from_service and (row.own.ack_share or row.own.fwd_reset):
+        return 1 << Kind.ANOMALY  # a server's stray replies, or backscatter
     is_chore, has_data = service in (DNS, HOUSEKEEPING), row.reply == Reply.DATA
     repeated = has_data and talk.answered >= 5
     return (

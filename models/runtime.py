@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -90,6 +90,12 @@ class Model:
     threshold: float
     embedding_width: int
     hash: str
+
+    def at(self, threshold: float | None) -> "Model":
+        """The same model with another threshold, or with its own for None."""
+        if threshold is not None and not 0 < threshold <= 1:
+            raise ModelError(f"the threshold {threshold} is not a probability")
+        return self if threshold is None else replace(self, threshold=threshold)
 
 
 def load_model(

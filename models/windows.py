@@ -7,7 +7,6 @@ uncounted. No decision here depends on a score or a label.
 """
 
 from collections.abc import Iterable, Iterator
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +27,6 @@ from flowsight.capture.table import (
     following,
     insert,
     key_of,
-    mix,
     new_queues,
     new_table,
     oldest,
@@ -36,16 +34,9 @@ from flowsight.capture.table import (
     requeue,
 )
 from flowsight.models.features import ROW, Reply, to_rows
-
-
-class View(IntEnum):
-    ORIGINATOR = 0  # flows from one host
-    RESPONDER = 1  # flows to one host
-    CONVERSATION = 2  # flows from one host to one service of one peer
-
+from flowsight.models.views import SHARDS, peer_of, shard_of, window_key
 
 FRAME_ROWS = 50
-SHARDS = 16
 WINDOWS_PER_SHARD = 1 << 14
 ROWS_PER_SHARD = 1 << 16
 SMALLEST_FRAME = (3, 25, 3)  # by view; the responder's is only for attacks from many sources
@@ -113,30 +104,6 @@ class Store(NamedTuple):
     windows_per_shard: int
     rows_per_shard: int
     only_shard: int  # NONE for all
-
-
-@inline
-def shard_of(hi: int, lo: int) -> int:
-    return mix(mix(0, hi), lo) & SHARDS - 1
-
-
-@inline
-def peer_of(row: Record, view: int) -> tuple[int, int]:
-    return (row.src_hi, row.src_lo) if view == View.RESPONDER else (row.dst_hi, row.dst_lo)
-
-
-@inline
-def service_of(row: Record) -> int:
-    return int(np.int64(row.protocol)) << 16 | int(np.int64(row.dst_port))
-
-
-@inline
-def window_key(row: Record, view: int) -> Key:
-    if view == View.CONVERSATION:
-        return row.src_hi, row.src_lo, row.dst_hi, row.dst_lo, view << 32 | service_of(row)
-    if view == View.RESPONDER:
-        return row.dst_hi, row.dst_lo, 0, 0, view << 32
-    return row.src_hi, row.src_lo, 0, 0, view << 32
 
 
 @inline
@@ -337,21 +304,6 @@ def mark_unscored(store: Store) -> None:
                 window.pending, window.novel = True, FRAME_ROWS
                 enqueue(store.pending, 0, slot)
             slot = following(store.by_age, slot)
-
-
-@kernel
-def write_shards(rows: Array, out: Array) -> None:
-    for at in range(len(rows)):
-        out[at] = 1 << shard_of(rows[at].src_hi, rows[at].src_lo) | 1 << shard_of(
-            rows[at].dst_hi, rows[at].dst_lo
-        )
-
-
-def shard_bits(rows: Array) -> Array:
-    """For each row, a bit for its originator's shard and one for its responder's."""
-    out = np.empty(len(rows), np.int64)
-    write_shards(rows, out)
-    return out
 
 
 class Windows:

@@ -31,6 +31,7 @@ def flowsight() -> None:
 @_scores
 @_json
 @options.model
+@options.threshold
 @options.home_networks
 @options.max_flows
 @options.config
@@ -74,6 +75,7 @@ def flows(captures: tuple[str, ...], **settings: Any) -> None:
 @_json
 @option("--fail-on-incident", is_flag=True, help="Exit with status 3 when there is an incident.")
 @options.model
+@options.threshold
 @options.home_networks
 @options.max_flows
 @options.config
@@ -180,6 +182,7 @@ def agent(read: tuple[str, ...], **settings: Any) -> None:
 )
 @options.listen(None, "For metrics and health checks. ")
 @options.model
+@options.threshold
 @options.config
 def worker(**settings: Any) -> None:
     """Build windows from the flows in Redis, score them, and publish findings."""

@@ -64,7 +64,7 @@ PARTS = {
     },
     "detection": {
         "windowed_flows_total": Declared("Flows given to windows"),
-        "late_flows_total": Declared("Flows over a second behind their shard's clock; they are still scored"),
+        "late_flows_total": Declared("Flows over 2 s behind their shard's clock; they are still scored"),
         "scored_frames_total": Declared("Frames that the network scored"),
         "ruled_out_frames_total": Declared("Frames that fit the outline of no kind"),
         "skipped_rows_total": Declared("Flows that a window passed over as unchanged in character"),

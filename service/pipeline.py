@@ -9,7 +9,8 @@ from flowsight.models.features import to_rows
 from flowsight.models.graphs import HOSTS_PER_SHARD
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
-from flowsight.models.windows import BATCH_FRAMES, ROWS_PER_SHARD, WINDOWS_PER_SHARD, Frames, View, Windows
+from flowsight.models.views import View
+from flowsight.models.windows import BATCH_FRAMES, ROWS_PER_SHARD, WINDOWS_PER_SHARD, Frames, Windows
 from flowsight.service.flow_scores import FlowScores
 from flowsight.service.incidents.cases import Casebook
 from flowsight.service.incidents.findings import findings

@@ -15,7 +15,7 @@ import redis
 from prometheus_client.parser import text_string_to_metric_families
 from support import FLOWSIGHT
 
-from flowsight.models.windows import SHARDS
+from flowsight.models.views import SHARDS
 from flowsight.service.transport.layout import key
 
 _ports = iter(range(20_000 + os.getpid() % 100 * 100, 32_000))  # below those that the kernel hands out

@@ -24,7 +24,14 @@ from flowsight.models.kinds import Kind
 from flowsight.models.network import MCGCN, WIDTH
 from flowsight.models.runtime import Model, load_model
 from flowsight.models.torch_runtime import TorchRuntime, save_checkpoint
-from flowsight.training.evaluation import Outcome, choose_threshold, judge, summarise
+from flowsight.training.evaluation import (
+    BUDGETS,
+    FALSE_ALARM_BUDGET,
+    Outcome,
+    choose_threshold,
+    judge,
+    summarise,
+)
 from flowsight.training.examples import Examples, build_examples, read_traffic
 from flowsight.training.fitting import QUICK, Schedule, fit
 from flowsight.training.manifest import Labelled, read_manifests
@@ -63,22 +70,25 @@ class _Study:
         model = Model(TorchRuntime(network), self.kinds, threshold, WIDTH, "held-out")
         return [judge(model, capture, flows) for capture, flows in self._tests if capture.fold == fold]
 
-    def cross_validate(self) -> tuple[MCGCN, list[Outcome]]:
-        """The network trained on everything, and each capture's held-out outcome."""
+    def cross_validate(self) -> tuple[MCGCN, dict[float, list[Outcome]]]:
+        """The network trained on everything, and each capture's held-out outcome under each budget."""
         networks = self.fit_all(
             frozenset(folds) for size in range(3) for folds in itertools.combinations(self.folds, size)
         )
         final = networks[frozenset()]
         assert final is not None  # simulated traffic supplies both classes
-        held_out = []
+        held_out: dict[float, list[Outcome]] = {budget: [] for budget in BUDGETS}
         for fold in _progress(self.folds, "Testing"):
             inner = (
                 self.outcomes(networks[frozenset((fold, other))], other, 1)
                 for other in self.folds
                 if other != fold
             )
-            threshold = choose_threshold([outcome for outcomes in inner for outcome in outcomes])
-            held_out += self.outcomes(networks[frozenset([fold])], fold, threshold)
+            validation = [outcome for outcomes in inner for outcome in outcomes]
+            for budget, outcomes in held_out.items():
+                outcomes += self.outcomes(
+                    networks[frozenset([fold])], fold, choose_threshold(validation, budget)
+                )
         return final, held_out
 
 
@@ -103,7 +113,8 @@ def train_detector(
         dir=folder, prefix="."
     ) as scratch:  # an older checkpoint stays until this one is whole
         study = _Study(captures, QUICK if quick else Schedule(), seed)
-        network, outcomes = study.cross_validate()
+        network, by_budget = study.cross_validate()
+        outcomes = by_budget[FALSE_ALARM_BUDGET]
         threshold, draft = choose_threshold(outcomes), Path(scratch)
         provenance = {
             "recipe": "detector",
@@ -125,6 +136,10 @@ def train_detector(
             "model": load_model(draft).hash,
             "threshold": threshold,
             "held_out": summarise(outcomes),
+            "by_budget": [
+                {"budget": budget, "threshold": choose_threshold(outcomes, budget)} | summarise(each)
+                for budget, each in by_budget.items()
+            ],
             "untested": sorted(
                 {capture.name for capture in captures} - {outcome.file for outcome in outcomes}
             ),

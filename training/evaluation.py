@@ -12,6 +12,7 @@ from flowsight.service.pipeline import Analysis
 from flowsight.training.manifest import Labelled
 
 FALSE_ALARM_BUDGET = 0.03  # the share of benign validation captures that may raise an incident
+BUDGETS = (FALSE_ALARM_BUDGET, 0.06, 0.12)  # the looser ones are only reported
 LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.5, 0.9999
 UNVALIDATED_THRESHOLD = 0.9  # when no benign capture could be held out
 
@@ -51,12 +52,12 @@ def judge(model: Model, capture: Labelled, flows: Sequence[Array]) -> Outcome:
     )
 
 
-def choose_threshold(validation: Sequence[Outcome]) -> float:
+def choose_threshold(validation: Sequence[Outcome], budget: float = FALSE_ALARM_BUDGET) -> float:
     """The lowest that keeps benign validation captures within the budget."""
     benign = sorted((outcome.confidence for outcome in validation if not outcome.expected), reverse=True)
     if not benign:
         return UNVALIDATED_THRESHOLD
-    just_above = benign[int(FALSE_ALARM_BUDGET * len(benign))] + 1e-4
+    just_above = benign[int(budget * len(benign))] + 1e-4
     return round(float(np.clip(just_above, LOWEST_THRESHOLD, HIGHEST_THRESHOLD)), 4)
 
 

@@ -57,6 +57,14 @@ def write_report(report: dict[str, Any], folder: Path) -> None:
 
     sections = [
         _table(
+            "By the share of benign validation captures allowed an incident",
+            ["Share", "The checkpoint's --threshold", "Attacks found", "False alarms"],
+            (
+                [each["budget"], each["threshold"], each["found"], each["false_alarms"]]
+                for each in report["by_budget"]
+            ),
+        ),
+        _table(
             "By kind",
             ["Kind", "Found", "Captures"],
             ([kind, sum(found), len(found)] for kind, found in sorted(by_kind.items())),

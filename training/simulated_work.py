@@ -49,13 +49,14 @@ def busy_udp_server(r: Recording) -> None:
 
 
 def resolver(r: Recording) -> None:
-    """Asks one forwarder, or the name servers of the world."""
+    """Asks one forwarder, or the name servers of the world. Some keep one socket for all queries."""
+    socket = r.client(HOST) if r.random.random() < 0.4 else None
     servers, lost = r.random.choice([1, 2, 300]), r.random.choice([0, 0.02, 0.1])
     for time in moments(r, r.count(100, 800), r.between(1e-3, 1)):
         answered = r.count(60, 900) * (r.random.random() >= lost)
         r.exchange(
             time,
-            r.client(HOST),
+            socket or r.client(HOST),
             (stranger(r.random.randrange(servers)), 53),
             r.count(28, 75),
             answered,
@@ -66,16 +67,19 @@ def resolver(r: Recording) -> None:
 def peer_to_peer(r: Recording) -> None:
     usual, share, alive = (
         r.random.choice([6346, 6881, 4662, 27015, 30303, 51413]),
-        r.random.random(),
+        r.random.uniform(0, 0.8),
         r.random.uniform(0.15, 0.9),
     )
     own, over_udp, hello = r.client(HOST), r.random.choice([0, 0.6, 0.9, 1]), r.count(20, 150)
-    for time in moments(r, r.count(40, 400), r.between(1e-3, 2)):
-        peer = (
-            stranger(r.random.randrange(2000)),
-            usual if r.random.random() < share * 0.8 else r.random.randrange(1025, 65_536),
+    known = [  # a client goes back to the peers that it has heard of
+        (
+            (stranger(number), usual if r.random.random() < share else r.random.randrange(1025, 65_536)),
+            r.random.random() < alive,
         )
-        answers, round_trip = r.random.random() < alive, r.between(0.02, 0.4)
+        for number in range(r.count(20, 1000))
+    ]
+    for time in moments(r, r.count(40, 400), r.between(1e-3, 2)):
+        (peer, answers), round_trip = r.random.choice(known), r.between(0.02, 0.4)
         if r.random.random() < over_udp:
             r.exchange(
                 time,
@@ -88,9 +92,11 @@ def peer_to_peer(r: Recording) -> None:
         elif answers:
             r.connection(time, HOST, peer, round_trip, _requests(r, r.count(1, 5), hello, 500, 0.5))
         else:
-            client = r.client(HOST)
-            for delay in (0, 1, 3):
+            client, refuses = r.client(HOST), r.random.random() < 0.3
+            for delay in (0, 0.5, 1) if refuses else (0, 3, 9):
                 r.send(time + delay, client, peer, flags=SYN)
+                if refuses:  # Windows tries three times even so
+                    r.send(time + delay + round_trip, peer, client, flags=RST | ACK)
 
 
 def health_checks(r: Recording) -> None:
@@ -180,12 +186,14 @@ def ssh_automation(r: Recording) -> None:
 
 def windows_desktop(r: Recording) -> None:
     """Tickets and look-ups from a domain controller, and files from a server or two."""
-    round_trip = r.between(2e-4, 0.01)
+    round_trip, over_udp = r.between(2e-4, 0.01), r.random.random() < 0.4
     for time in moments(r, r.count(4, 40), r.between(0.5, 120)):
         for _ in range(r.count(1, 4)):
-            time = r.connection(
-                time, HOST, (SERVER, 88), round_trip, [(r.count(200, 1800), r.count(150, 1800), 0.002)]
-            )
+            asked, granted = r.count(170, 1400), r.count(150, 1400)
+            if over_udp:
+                r.exchange(time := time + 0.01, r.client(HOST), (SERVER, 88), asked, granted, round_trip)
+            else:
+                time = r.connection(time, HOST, (SERVER, 88), round_trip, [(asked, granted, 0.002)])
         port = r.random.choice([135, 389, 445, 445, 49_667])
         server = SERVER if r.random.random() < 0.6 else stranger(r.random.randrange(2))
         turns = _requests(

@@ -43,6 +43,7 @@ def write_flows(captures: Captures, output: Path, expiry: Expiry, max_flows: int
 def scan(
     captures: Captures,
     model: Path | None,
+    threshold: float | None,
     home_networks: Networks,
     max_flows: int,
     eve: Path | None,
@@ -55,7 +56,7 @@ def scan(
     from flowsight.service.pipeline import Analysis, scan_captures
 
     check_outputs(captures, eve, scores)
-    analysis = Analysis(load_model(model), home_networks)
+    analysis = Analysis(load_model(model).at(threshold), home_networks)
     with contextlib.ExitStack() as outputs:  # opened first, so that a bad path shows before a long scan
         eve_draft = outputs.enter_context(replacing(eve)) if eve else None
         if scores:

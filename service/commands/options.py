@@ -100,6 +100,11 @@ config = option(
     help="A TOML file of options.",
 )
 model = option("--model", type=FOLDER, help="A checkpoint to use in place of the shipped one.")
+threshold = option(
+    "--threshold",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="The attack probability that makes a finding, in place of the checkpoint's. Lower finds more, and errs more.",
+)
 home_networks = option(
     "--home-networks",
     type=NetworkList(),
@@ -225,6 +230,7 @@ site = several(
     redis(required=False),
     sending,
     model,
+    threshold,
     home_networks,
     config,
 )

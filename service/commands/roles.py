@@ -12,7 +12,7 @@ from flowsight.capture.meter import Meter
 from flowsight.capture.sources import Captures
 from flowsight.models.features import ROW, to_rows
 from flowsight.models.runtime import load_model
-from flowsight.models.windows import shard_bits
+from flowsight.models.views import shard_bits
 from flowsight.service.api.base import base_app
 from flowsight.service.api.inference_routes import MAX_BODY, add_inference_routes
 from flowsight.service.api.listening import Server
@@ -101,17 +101,18 @@ def replay(
 
 
 def run_worker(
-    port: socket.socket | None, token: str | None, redis: str, inference: str | None, model: Path | None
+    port: socket.socket | None,
+    token: str | None,
+    redis: str,
+    inference: str | None,
+    model: Path | None,
+    threshold: float | None,
 ) -> None:
     with Lifecycle() as life:
         metrics, local = Metrics("worker"), load_model(model)
         streams = Streams(redis, metrics)
-        worker = Worker(
-            streams,
-            InferenceClient(inference, token).current_model if inference else lambda: local,
-            metrics,
-            life,
-        )
+        current = InferenceClient(inference, token).current_model if inference else lambda: local
+        worker = Worker(streams, lambda: current().at(threshold), metrics, life)
         streams.check()
         warm_up(local)  # or compiling would outlast the first leases
         with _probes(port, token, metrics, lambda: worker.is_ready, life):

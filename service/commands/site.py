@@ -36,6 +36,7 @@ from flowsight.service.transport.publisher import Publisher
 @dataclass(frozen=True)
 class SiteSettings:
     model: Path | None
+    threshold: float | None
     state: Path
     eve: Path | None
     syslog: str | None
@@ -55,7 +56,10 @@ def run_site(
 ) -> None:
     with Lifecycle() as life, contextlib.ExitStack() as running:
         metrics = Metrics("serve --redis" if settings.redis else "serve", *["monitor"] * bool(capture))
-        model, buffer = load_model(settings.model), Buffer(settings.buffer_size, metrics)
+        model, buffer = (
+            load_model(settings.model).at(settings.threshold),
+            Buffer(settings.buffer_size, metrics),
+        )
         user = account(capture.user) if capture else None
         sensor = Sensor(capture, buffer, metrics) if capture else None
         logs: list[Log] = [EveFile(settings.eve, user and (user.pw_uid, user.pw_gid))] if settings.eve else []

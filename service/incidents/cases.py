@@ -7,7 +7,7 @@ from flowsight.capture.addresses import Address, community_id, to_ip
 from flowsight.capture.jit import Record
 from flowsight.capture.packets import SCTP, TCP, UDP
 from flowsight.capture.schema import SECOND
-from flowsight.models.windows import View
+from flowsight.models.views import View
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.findings import Finding, Subject
 from flowsight.service.incidents.home import Networks

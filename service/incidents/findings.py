@@ -13,7 +13,7 @@ from flowsight.capture.jit import Array
 from flowsight.models.kinds import Kind
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scored
-from flowsight.models.windows import View
+from flowsight.models.views import View
 from flowsight.service.incidents.catalogue import CATALOGUE
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from flowsight.capture.jit import Array
 from flowsight.models.features import ROW
 from flowsight.models.kinds import KINDS
-from flowsight.models.windows import View
+from flowsight.models.views import View
 from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.findings import Finding, Subject
 from flowsight.service.incidents.tally import Spread, Tally

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import ClassVar
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -10,8 +11,14 @@ def utc(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
 
 
+class Documented:
+    """Has the notes under a record's fields appear in the OpenAPI document."""
+
+    __pydantic_config__: ClassVar[dict[str, bool]] = {"use_attribute_docstrings": True}
+
+
 @dataclass(frozen=True)
-class Evidence:
+class Evidence(Documented):
     """One flow of an incident."""
 
     start: datetime
@@ -31,7 +38,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Incident:
+class Incident(Documented):
     """Findings of one kind about one attacker, victim or pair."""
 
     id: str
@@ -65,7 +72,7 @@ class Incident:
 
 
 @dataclass(frozen=True)
-class Coverage:
+class Coverage(Documented):
     """What was looked at, and what was not."""
 
     inputs: int
@@ -84,7 +91,7 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Documented):
     incidents: list[Incident]
     """Most severe first, then most confident."""
     leads: list[Incident]

@@ -8,7 +8,7 @@ from flowsight.capture.sources import Captures
 from flowsight.models.features import to_rows
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import score_alone
-from flowsight.models.windows import shard_bits
+from flowsight.models.views import shard_bits
 from flowsight.service.demo import scan_ports
 from flowsight.service.incidents.tally import Tally
 from flowsight.service.inference.devices import trial_frames

@@ -17,6 +17,7 @@ from flowsight.service.live.batches import Batch
 from flowsight.service.parcels import Format
 
 MAX_SOURCES = 4096
+LATE = 2 * TICK  # more than one move can overshoot by, or two sensors would leapfrog for ever
 SNAPSHOT = Format(
     b"SNAP",
     1,
@@ -54,12 +55,12 @@ class Watch:
             return  # sent again because its acknowledgement was lost
         self._counts["missing_batches"] += max(batch.sequence - sequence - 1, 0)
         rows = batch.rows
-        behind = self._clock - offset - int(rows["clock"].min(initial=batch.watermark))
-        if behind > (TICK if is_known else 0):
+        earliest = int(rows["clock"].min(initial=batch.watermark)) + offset
+        if self._clock - earliest > LATE:
             self._counts["late_flows"] += is_known * int(
-                np.count_nonzero(rows["clock"] < self._clock - offset - TICK)
+                np.count_nonzero(rows["clock"] + offset < self._clock - LATE)
             )
-            offset += -(-behind // TICK) * TICK
+            offset += (self._clock // TICK - earliest // TICK) * TICK
         rows["clock"] += offset
         self._sources[batch.source] = batch.sequence, offset
         self._sources.move_to_end(batch.source)

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from flowsight.models.windows import SHARDS
+from flowsight.models.views import SHARDS
 from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.packing import unpack_findings
 from flowsight.service.live.site import Site

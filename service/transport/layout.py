@@ -15,7 +15,7 @@ from redis.retry import Retry
 
 from flowsight.capture.addresses import Address, parse_address
 from flowsight.capture.errors import FlowsightError
-from flowsight.models.windows import SHARDS
+from flowsight.models.views import SHARDS
 from flowsight.service.lifecycle import Health, Lifecycle, log
 from flowsight.service.metrics import Metrics
 

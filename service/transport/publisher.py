@@ -6,7 +6,8 @@ from collections import deque
 import numpy as np
 
 from flowsight.capture.jit import Array
-from flowsight.models.windows import REST, SHARDS, TICK, shard_bits
+from flowsight.models.views import SHARDS, shard_bits
+from flowsight.models.windows import REST, TICK
 from flowsight.service.lifecycle import Lifecycle, log
 from flowsight.service.live.batches import Batch
 from flowsight.service.metrics import Metrics

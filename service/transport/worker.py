@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from flowsight.models.runtime import Model
-from flowsight.models.windows import SHARDS
+from flowsight.models.views import SHARDS
 from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.packing import pack_findings
 from flowsight.service.inference.client import InferenceError
@@ -142,6 +142,7 @@ class Worker:
                 except FencedError:
                     log.warning("lost shard %d; what was not committed will be done again", number)
                     del self._shards[number]
+        self.inference.up()
         most = max(map(len, entries.values()), default=0)
         if most < READ_ENTRIES:
             self._life.stopping.wait(IDLE_SECONDS)
@@ -161,7 +162,6 @@ class Worker:
         self._streams.measure()
         self._streams.health.up()
         model = self._current_model()  # a worker that cannot score lets its leases run out
-        self.inference.up()
         self._metrics.set_model(model.hash)
         share, before = self._share(), set(self._shards)
         for number in before.difference(share):

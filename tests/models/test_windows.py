@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import flows_of
 
 from flowsight.capture.addresses import parse_address
-from flowsight.capture.packets import ACK, SYN
+from flowsight.capture.packets import ACK, RST, SYN
 from flowsight.capture.recording import START, Recording
 from flowsight.capture.schema import SECOND
 from flowsight.models.features import FEATURES, PIXELS, to_rows
@@ -13,7 +13,8 @@ from flowsight.models.frames import NODE, paint
 from flowsight.models.graphs import RECENT, Graphs
 from flowsight.models.kinds import Kind
 from flowsight.models.levels import log_level
-from flowsight.models.windows import FRAME, SHARDS, View, Windows
+from flowsight.models.views import SHARDS, View
+from flowsight.models.windows import FRAME, Windows
 
 HOST, SERVER = "10.0.0.1", "10.0.0.2"
 
@@ -144,3 +145,12 @@ def test_a_victim_s_frames_speak_only_of_crowds(sources, is_open):
         Windows(), probes(np.arange(50) / 1000, host=lambda number: f"10.1.0.{number % sources}")
     )
     assert (View.RESPONDER in paint(frames, 1 << Kind.FLOOD).heads["viewpoint"]) == is_open
+
+
+@pytest.mark.parametrize(("flags", "is_open"), [(RST, False), (SYN | ACK, False), (SYN, True)])
+def test_a_server_s_stray_replies_are_no_scan(flags, is_open):
+    recording = Recording()
+    for port in range(50_000, 50_030):
+        recording.send(port / 1000, (SERVER, 443), (HOST, port), flags=flags)
+    [frames] = all_frames(Windows(), to_rows(flows_of(recording.pcap())))
+    assert bool(len(paint(frames, 1 << Kind.PORT_SCAN).heads)) == is_open

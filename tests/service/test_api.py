@@ -155,6 +155,7 @@ def test_the_openapi_document_types_the_request_and_the_answer(client):
     assert schemas["Verdicts"]["properties"]["incidents"]["items"] == {
         "$ref": "#/components/schemas/Incident"
     }
+    assert "ATT&CK" in schemas["Incident"]["properties"]["technique"]["description"]
     assert "https://" not in client.get("/docs").text
 
 

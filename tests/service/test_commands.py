@@ -66,6 +66,16 @@ def test_outputs_can_go_to_a_pipe(demo, demo_file):
     ] == ["alert"] * 4
 
 
+def test_a_lower_threshold_turns_leads_into_incidents(demo_file):
+    usual, loose = (
+        json.loads(run("scan", demo_file, "--json", *more).stdout) for more in ([], ["--threshold", 0.0001])
+    )
+    assert {each["id"] for each in usual["incidents"] + usual["leads"]} <= {
+        each["id"] for each in loose["incidents"]
+    }
+    assert usual["leads"]
+
+
 def test_no_incidents_does_not_read_as_clean(tmp_path):
     recording = Recording()
     office.browse(recording, "192.168.1.5")

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -98,9 +97,6 @@ def test_a_port_scan_reaches_alertmanager_and_prometheus_and_normal_traffic_rais
         attacker.address,
         victim.address,
     )
-    assert (
-        datetime.fromisoformat(incident["updated"]) - datetime.fromisoformat(incident["first_seen"])
-    ).total_seconds() < 5
 
     def alerts():
         found = {

@@ -14,7 +14,7 @@ from support import captures_of, flows_of
 
 from flowsight.capture.schema import SECOND
 from flowsight.models.features import ROW, to_rows
-from flowsight.models.windows import SHARDS, shard_bits
+from flowsight.models.views import SHARDS, shard_bits
 from flowsight.service.incidents.cases import Casebook
 from flowsight.service.incidents.home import PRIVATE_NETWORKS
 from flowsight.service.lifecycle import Lifecycle
@@ -98,6 +98,18 @@ def test_flows_of_a_sensor_that_fell_behind_are_counted_late_and_still_scored(mo
     found, counts = watched(Watch(model), [first, ahead, second])
     assert counts["late_flows"] == len(rows) - 10
     assert {each.id for each in incidents_of(found)} == {each.id for each in expected}
+
+
+@given(st.lists(st.integers(0, 400_000), min_size=2, max_size=4), st.integers(0, SECOND))
+def test_live_sensors_that_are_nearly_in_step_are_never_late(model, rows, lags, start):
+    watch = Watch(model, 0)
+    for step in range(1, 40):
+        for sensor, lag in enumerate(lags):
+            now = 10**15 + start + step * SECOND // 10 - lag
+            one = rows[:1].copy()
+            one["clock"] = now - SECOND // 10
+            watch.add(Batch(one, now, False, str(sensor), step))
+    assert watch.take()[1]["late_flows"] == 0
 
 
 @given(st.data())
