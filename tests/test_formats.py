@@ -14,7 +14,7 @@ from flowsight.service.live.batches import unpack_batch
 from flowsight.service.live.watch import Watch
 
 VERSION_1 = Path(__file__).parent / "formats/1"
-SHARD = 0  # the scanner's
+SHARD = 4  # the scanner's
 
 
 def test_a_shard_of_version_1_goes_on_from_its_snapshot_into_its_database(tmp_path):
