@@ -11,7 +11,7 @@ from measure import heading, row, running
 
 from flowsight.training.lab.network import lab
 
-RATES = (12_500, 25_000, 50_000, 100_000, 200_000, 400_000, 10**7)
+RATES = (50_000, 100_000, 150_000, 200_000, 300_000, 400_000, 10**7)
 SECONDS = 10
 SENDER = str(Path(__file__).with_name("sender.py"))
 NFSTREAM = """
@@ -22,7 +22,7 @@ for _ in nfstream.NFStreamer(sys.argv[1], bpf_filter="udp", **options): pass
 
 
 def send(sender, receiver, rate):
-    command = sender.command(sys.executable, SENDER, receiver.address, str(rate), str(SECONDS))
+    command = sender.command(sys.executable, SENDER, sender.address, receiver.address, str(rate), str(SECONDS))
     return int(subprocess.check_output(command))
 
 
@@ -72,9 +72,6 @@ def main():
 
     heading("Packets a second", "`monitor` lost", "NFStream lost")
     with lab(2) as (sender, receiver):
-        subprocess.run(
-            sender.command(sys.executable, SENDER, receiver.address, "1", "0.1"), capture_output=True
-        )  # ARP
         for rate in RATES:
             sent, lost, overflowed = ours(sender, receiver, rate)
             assert not overflowed

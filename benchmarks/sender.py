@@ -1,4 +1,8 @@
-"""Sends UDP from one lab host to another, eight packets a flow: sender.py ADDRESS RATE SECONDS. Prints the count."""
+"""Sends UDP from one lab host to another, eight packets a flow. Prints how many it sent.
+
+sender.py OWN_ADDRESS PEER_ADDRESS RATE SECONDS. The frames carry the hosts' true addresses. They are written
+to a packet socket, with a checksum that the peer discards early, since the lab's speed is that of one core.
+"""
 
 import ctypes
 import socket
@@ -6,34 +10,33 @@ import sys
 import time
 
 import numpy as np
+from scapy.layers.inet import IP, UDP
+from scapy.layers.l2 import Ether, getmacbyip
 
-BURST, PER_FLOW, SOCKETS = 64, 8, 256
+BURST, PER_FLOW = 256, 8
 MESSAGE_WORDS = 8  # struct mmsghdr on a 64-bit system
+PORTS_AT = 34
 
 
-def main(address: str, rate: float, seconds: float) -> None:
-    sendmmsg = ctypes.CDLL(None, use_errno=True).sendmmsg
-    sockets = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(SOCKETS)]
-    payload = np.zeros(64, np.uint8)
-    vector = np.array([payload.ctypes.data, len(payload)], np.uint64)
-    names = np.zeros(BURST, [("family", "u2"), ("port", ">u2"), ("address", "S4"), ("zero", "u8")])
-    names["family"], names["address"] = socket.AF_INET, socket.inet_aton(address)
+def main(own: str, peer: str, rate: float, seconds: float) -> None:
+    sendmmsg, sock = ctypes.CDLL(None).sendmmsg, socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+    sock.bind(("eth0", 0))
+    frame = Ether(src=sock.getsockname()[4], dst=getmacbyip(peer)) / IP(src=own, dst=peer, chksum=1) / UDP(chksum=0) / bytes(64)
+    frames = np.tile(np.frombuffer(bytes(frame), np.uint8), (BURST, 1))
+    frames[:, PORTS_AT + 7] = np.arange(BURST) % PER_FLOW  # or they would pass for a mirror port's copies
+    ports = frames[:, PORTS_AT : PORTS_AT + 4].view(">u2")
+    vectors = np.array([[row.ctypes.data, len(row)] for row in frames], np.uint64)
     messages = np.zeros((BURST, MESSAGE_WORDS), np.uint64)
-    messages[:, :4] = [
-        [names.ctypes.data + at * names.itemsize, names.itemsize, vector.ctypes.data, 1]
-        for at in range(BURST)
-    ]
-    ports, pointer = np.arange(BURST) // PER_FLOW, ctypes.c_void_p(messages.ctypes.data)
-    began, sent, bursts = time.monotonic(), 0, 0
+    messages[:, 2], messages[:, 3] = [row.ctypes.data for row in vectors], 1
+    began, sent = time.monotonic(), 0
     while (elapsed := time.monotonic() - began) < seconds:
         if sent > elapsed * rate:
             time.sleep(0.0002)
             continue
-        names["port"] = 1024 + (bursts // SOCKETS * (BURST // PER_FLOW) + ports) % 60_000
-        sent += max(sendmmsg(sockets[bursts % SOCKETS].fileno(), pointer, BURST, 0), 0)
-        bursts += 1
+        ports[:] = 1024 + np.column_stack(np.divmod((sent + np.arange(BURST)) // PER_FLOW, 60_000))[:, ::-1]
+        sent += max(sendmmsg(sock.fileno(), ctypes.c_void_p(messages.ctypes.data), BURST, 0), 0)
     print(sent)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(sys.argv[2]), float(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], float(sys.argv[3]), float(sys.argv[4]))
