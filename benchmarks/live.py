@@ -22,7 +22,9 @@ for _ in nfstream.NFStreamer(sys.argv[1], bpf_filter="udp", **options): pass
 
 
 def send(sender, receiver, rate):
-    command = sender.command(sys.executable, SENDER, sender.address, receiver.address, str(rate), str(SECONDS))
+    command = sender.command(
+        sys.executable, SENDER, sender.address, receiver.address, str(rate), str(SECONDS)
+    )
     return int(subprocess.check_output(command))
 
 

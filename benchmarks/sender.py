@@ -21,7 +21,12 @@ PORTS_AT = 34
 def main(own: str, peer: str, rate: float, seconds: float) -> None:
     sendmmsg, sock = ctypes.CDLL(None).sendmmsg, socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
     sock.bind(("eth0", 0))
-    frame = Ether(src=sock.getsockname()[4], dst=getmacbyip(peer)) / IP(src=own, dst=peer, chksum=1) / UDP(chksum=0) / bytes(64)
+    frame = (
+        Ether(src=sock.getsockname()[4], dst=getmacbyip(peer))
+        / IP(src=own, dst=peer, chksum=1)
+        / UDP(chksum=0)
+        / bytes(64)
+    )
     frames = np.tile(np.frombuffer(bytes(frame), np.uint8), (BURST, 1))
     frames[:, PORTS_AT + 7] = np.arange(BURST) % PER_FLOW  # or they would pass for a mirror port's copies
     ports = frames[:, PORTS_AT : PORTS_AT + 4].view(">u2")
