@@ -63,7 +63,7 @@ CONTEXT_FEATURES = {
     "peers_on_port": "Peers on this port in the frame",
     "connections": "Connections of this conversation in the frame",
     "overlap": "Earlier rows still open when this one started",
-    "frame_size": "Rows in the frame",
+    "volume": "Flows that the frame speaks for, up to 100: it tells a burst from a sustained run",
 }
 FEATURES = FLOW_FEATURES | CONTEXT_FEATURES
 FEATURE_VERSION = 1  # raised whenever a feature's meaning changes, since checkpoints depend on it

@@ -105,7 +105,7 @@ def paint_context(rows: Array, at: int, view: int, groups: Array, pixel: Record)
     overlap = 0
     for earlier in range(at):
         overlap += rows[earlier].start <= row.start < rows[earlier].start + rows[earlier].duration
-    pixel.overlap, pixel.frame_size = log_level(overlap, 44), log_level(len(rows), 44)
+    pixel.overlap = log_level(overlap, 44)
 
 
 @inline
@@ -157,6 +157,7 @@ def paint_frames(
             for feature in range(OWN_FEATURES):
                 out.pixels[count, at, feature] = raw[first + at, OWN_AT + feature]
             paint_context(rows, at, head.viewpoint, groups, named[count, at])
+            named[count, at].volume = log_level(min(max(head.size, head.fresh), 2 * FRAME_ROWS), 38)
             named[count, at].same_connection = ON * (repeats >> at & 1)
         describe_node(head, rows, groups, out.nodes[count])
         out.heads[count], out.kinds[count] = head, kinds
