@@ -11,7 +11,7 @@ from measure import heading, row, running
 
 from flowsight.training.lab.network import lab
 
-RATES = (50_000, 100_000, 150_000, 200_000, 300_000, 400_000, 10**7)
+RATES = (100_000, 150_000, 200_000, 300_000, 10**7)
 SECONDS = 10
 SENDER = str(Path(__file__).with_name("sender.py"))
 NFSTREAM = """

@@ -1,7 +1,7 @@
 """Sends UDP from one lab host to another, eight packets a flow. Prints how many it sent.
 
 sender.py OWN_ADDRESS PEER_ADDRESS RATE SECONDS. The frames carry the hosts' true addresses. They are written
-to a packet socket, with a checksum that the peer discards early, since the lab's speed is that of one core.
+to a packet socket, which is faster than a UDP one.
 """
 
 import ctypes
@@ -23,7 +23,7 @@ def main(own: str, peer: str, rate: float, seconds: float) -> None:
     sock.bind(("eth0", 0))
     frame = (
         Ether(src=sock.getsockname()[4], dst=getmacbyip(peer))
-        / IP(src=own, dst=peer, chksum=1)
+        / IP(src=own, dst=peer)
         / UDP(chksum=0)
         / bytes(64)
     )
