@@ -15,6 +15,9 @@ class Host(NamedTuple):
     def command(self, *arguments: str) -> list[str]:
         return ["ip", "netns", "exec", self.namespace, *arguments]
 
+    def processes(self) -> list[int]:
+        return [int(pid) for pid in subprocess.check_output(["ip", "netns", "pids", self.namespace]).split()]
+
 
 def ip(arguments: str) -> None:
     subprocess.run(["ip", *arguments.split()], check=True)
