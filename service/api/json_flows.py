@@ -12,14 +12,14 @@ from typing_extensions import TypedDict
 
 from flowsight.capture.addresses import parse_address
 from flowsight.capture.errors import InputError, LimitError
+from flowsight.capture.flow_cells import value_range
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import MAX_TIME_NS
-from flowsight.capture.schema import COLUMNS, FLOW, Column
+from flowsight.capture.schema import COLUMNS, FLOW, IDENTITY, Column
 from flowsight.models.features import COLUMNS_READ
 from flowsight.service.incidents.records import utc
 
 MAX_JSON_BYTES = 64 << 20
-_LARGEST = {"src_port": 65535, "dst_port": 65535, "protocol": 255, "icmp_type": 255, "icmp_code": 255}
 _NUMBERS = ["src_port", "dst_port", "protocol", *COLUMNS_READ]
 _MICROSECOND, _EPOCH = timedelta(microseconds=1), utc(0)
 
@@ -42,15 +42,12 @@ def _annotation(column: Column) -> Any:
         ]
     if column.type == "time":
         return Annotated[datetime, Field(**named), AfterValidator(_microseconds)]
+    least, most = value_range(column)
     if column.field.startswith("icmp_"):
-        return Annotated[int, Field(**named, default=-1, ge=-1, le=255)]
-    if column.field in _LARGEST:
-        return Annotated[int, Field(**named, ge=0, le=_LARGEST[column.field])]
-    limit = 2**30 if column.type == "i4" else 2**50
-    may_be_negative = column.field == "duration" or "gap" in column.field  # after packets out of order
-    return Annotated[
-        float, Field(**named, ge=-limit if may_be_negative else 0, le=limit, allow_inf_nan=False)
-    ]
+        return Annotated[int, Field(**named, default=-1, ge=least, le=most)]
+    if column in IDENTITY:
+        return Annotated[int, Field(**named, ge=least, le=most)]
+    return Annotated[float, Field(**named, ge=least, le=most, allow_inf_nan=False)]
 
 
 _FIELDS = {

@@ -1,0 +1,171 @@
+"""The columns of a table of flows as arrays, however a spreadsheet has spelled their cells."""
+
+import functools
+import unicodedata
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
+
+from flowsight.capture.addresses import parse_address
+from flowsight.capture.errors import InputError
+from flowsight.capture.jit import Array
+from flowsight.capture.packets import MAX_TIME_NS
+from flowsight.capture.schema import MEASURES, SECOND, Column
+
+_LARGEST = {"src_port": 65535, "dst_port": 65535, "protocol": 255, "icmp_type": 255, "icmp_code": 255}
+_MAX_LABEL = 100  # characters; every label in a NumPy array takes the room of the longest
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_NO_VALUE = r"(?i)^(|na|n/a|#n/a|null|none|-|#div/0!|#num!|∞)$"
+_SAMPLE_ROWS = 1000  # in which to look for the decimal mark
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_TIME = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<first>\d{1,4}|[a-z]{3,9})(?P<mark>[-/. ]) ?(?P<second>\d{1,2}|[a-z]{3,9})[-/., ]+(?P<third>\d{1,4})"
+    r"[t, ]+(?P<hour>\d\d?):(?P<minute>[0-5]\d):(?P<seconds>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?"
+    r"\pZ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<east>[01]\d):?(?P<east_minutes>[0-5]\d)?)?$"
+)
+_HOW_TO_WRITE_TIME = "write it as 2017-07-06 12:39:06.818901"
+
+
+def value_range(column: Column) -> tuple[int, int]:
+    """The least and the most that a flow from outside may hold in a numeric column."""
+    if column.field in _LARGEST:
+        return -1 if column.field.startswith("icmp_") else 0, _LARGEST[column.field]
+    limit = 2**30 if column.type == "i4" else 2**50
+    may_be_negative = column.field == "duration" or "gap" in column.field  # after packets out of order
+    return -limit if may_be_negative else 0, limit
+
+
+def _matches(texts: pa.Array, pattern: str) -> Array:
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+
+
+def _whole(digits: pa.Array) -> Array:
+    """0 for text that is empty or not digits."""
+    return pc.if_else(pc.ascii_is_decimal(digits), digits, "0").cast(pa.int64()).to_numpy()
+
+
+def _month(names: pa.Array) -> Array:
+    """1 to 12, or 0 for text that is not a month's English name."""
+    places = pc.index_in(pc.utf8_slice_codeunits(names, 0, 3), pa.array(_MONTHS))
+    return places.fill_null(-1).to_numpy() + 1
+
+
+class Cells:
+    """A table under CICFlowMeter's headings. ``rows`` numbers its rows as the file does, for messages."""
+
+    def __init__(self, table: pa.Table, rows: Array) -> None:
+        self.table, self.rows = table, rows
+
+    def refuse(self, heading: str, bad: Array, why: str) -> NoReturn:
+        at = int(bad.argmax())
+        cell = self.texts(heading)[at].as_py()
+        raise InputError(f"row {self.rows[at]}: {heading!r} is {repr(cell[:50]) if cell else 'empty'}, {why}")
+
+    def require(self, heading: str, good: Array, why: str) -> None:
+        if not good.all():
+            self.refuse(heading, ~good, why)
+
+    def texts(self, heading: str) -> pa.Array:
+        cells = self.table[heading].cast(pa.large_string()).combine_chunks()
+        return pc.utf8_trim_whitespace(cells.fill_null(""))
+
+    @functools.cached_property
+    def _decimal_mark(self) -> str:
+        """Empty when no cell settles it: 1,234 and 1.234 can each be read in two ways."""
+        sample = Cells(self.table.slice(0, _SAMPLE_ROWS), self.rows)
+        headings = [c.heading for c in MEASURES if c.type == "f8" and c.heading in self.table.column_names]
+        cells = pa.concat_arrays([sample.texts(heading) for heading in headings])
+        votes = {
+            mark: _matches(cells, rf"[{mark}](\d\d?|\d{{4,}})(\D|$)|(^0|\d{{4}}|[{other}]\d+)[{mark}]").sum()
+            for mark, other in (".,", ",.")
+        }
+        return max(votes, key=votes.__getitem__) if any(votes.values()) else ""
+
+    def numbers(self, heading: str) -> Array:
+        """As floats, which hold every value in range exactly. A cell without a value is NaN."""
+        cells = self.table[heading]
+        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            return cells.cast(pa.float64(), safe=False).to_numpy()
+        texts, mark = self.texts(heading), self._decimal_mark
+        if mark != ",":
+            try:
+                return texts.cast(pa.float64()).to_numpy()
+            except pa.ArrowInvalid:
+                pass  # the slow way reads the cell or names it
+        group = r"[\pZ'’" + {".": ",]", ",": ".]", "": "]"}[mark]
+        grouped = _matches(texts, rf"^[-+]?\d{{1,3}}({group}\d{{3}})+([{mark or '.'}]\d*)?$")
+        texts = pc.if_else(grouped, pc.replace_substring_regex(texts, group, ""), texts)
+        if mark == ",":
+            self.require(heading, ~_matches(texts, r"\d\.\d"), "but other numbers have a decimal comma")
+            texts = pc.replace_substring(texts, ",", ".")
+        unclear = "which may have a decimal comma or a thousands separator; save numbers without the latter"
+        self.require(heading, ~_matches(texts, r"^[-+]?\d{1,3},\d{3}$"), unclear)
+        texts = pc.if_else(_matches(texts, _NO_VALUE), "nan", pc.replace_substring(texts, "−", "-"))
+        self.require(heading, _matches(texts, _NUMBER), "not a number")
+        return texts.cast(pa.float64()).to_numpy()
+
+    def addresses(self, heading: str) -> Array:
+        """The high words and the low words. Each distinct address is parsed once."""
+        coded = self.texts(heading).dictionary_encode()
+        codes, words = coded.indices.to_numpy(), np.zeros((len(coded.dictionary), 2), np.int64)
+        for code, text in enumerate(coded.dictionary.to_pylist()):
+            try:
+                words[code] = parse_address(text)
+            except ValueError:
+                self.refuse(heading, codes == code, "not an IP address")
+        return words[codes].T
+
+    def labels(self, heading: str) -> Array:
+        texts = self.texts(heading)
+        self.require(heading, pc.utf8_length(texts).to_numpy() <= _MAX_LABEL, "too long for a label")
+        coded = texts.dictionary_encode()
+        names = [unicodedata.normalize("NFKC", name) for name in coded.dictionary.to_pylist()]
+        return np.array(names, np.str_)[coded.indices.to_numpy()]
+
+    def times(self, heading: str) -> Array:
+        """Microseconds since 1970. A time without a zone is UTC."""
+        cells = self.table[heading]
+        if pa.types.is_timestamp(cells.type):
+            times = cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).fill_null(-1).to_numpy()
+        else:
+            times = self._written_times(heading)
+        self.require(heading, (times >= 0) & (times < MAX_TIME_NS // 1000), "not between 1970 and 2255")
+        return times
+
+    def _written_times(self, heading: str) -> Array:
+        found = pc.extract_regex(pc.utf8_lower(self.texts(heading)).cast(pa.string()), _TIME)
+        readable = found.is_valid().to_numpy(zero_copy_only=False)
+        self.require(heading, readable, f"not a date with a time to the second; {_HOW_TO_WRITE_TIME}")
+        hour, minute, seconds, east, east_minutes = (
+            _whole(found.field(name)) for name in ("hour", "minute", "seconds", "east", "east_minutes")
+        )
+        has_half = _matches(found.field("half"), "m")
+        self.require(heading, hour <= np.where(has_half, 12, 23), "not a time of day")
+        hour = np.where(has_half, hour % 12 + 12 * _matches(found.field("half"), "p"), hour)
+        zone = (east * 60 + east_minutes) * np.where(_matches(found.field("sign"), "-"), -1, 1)
+        minutes = (self._days(heading, found) * 24 + hour) * 60 + minute - zone
+        return (minutes * 60 + seconds) * SECOND + _whole(pc.utf8_rpad(found.field("fraction"), 6, "0"))
+
+    def _days(self, heading: str, found: pa.StructArray) -> Array:
+        """Days since 1970. Whether the day or the month comes first is settled once for the file."""
+        first, second, third = (_whole(found.field(name)) for name in ("first", "second", "third"))
+        named_first, named_second = _month(found.field("first")), _month(found.field("second"))
+        year_first = first > 31
+        self.require(
+            heading, np.maximum(first, third) > 999, f"whose year is cut short; {_HOW_TO_WRITE_TIME}"
+        )
+        either = ~year_first & (named_first + named_second == 0) & ~_matches(found.field("mark"), r"\.")
+        days_lead, months_lead = (either & (first > 12)).any(), (either & (second > 12)).any()
+        if days_lead == months_lead:
+            unclear = f"which may have the day or the month first; {_HOW_TO_WRITE_TIME}"
+            self.require(heading, ~either | (first == second), unclear)
+        month_first = (named_first > 0) | (either & months_lead)
+        month = np.where(month_first, first + named_first, second + named_second)
+        day = np.select([year_first, month_first], [third, second], first)
+        months = ((np.where(year_first, first, third) - 1970) * 12 + month - 1).astype("M8[M]")
+        days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
+        self.require(heading, (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months), "not a date")
+        return days.astype(np.int64)
