@@ -5,7 +5,7 @@ Other revisions use the same headings for other quantities, so they are told apa
 
 import csv
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,12 +20,13 @@ from flowsight.capture.flow_cells import Cells, value_range
 from flowsight.capture.jit import Array
 from flowsight.capture.schema import COLUMNS, FLOW, Column
 
-MAX_TABLE_BYTES = 4 << 30  # of cells in memory: about five million flows
+MAX_TABLE_BYTES = 4 << 30  # about six million flows
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".csv.gz")
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 16  # in which the header must lie
+_NOT_UTF8 = "this is not UTF-8 text; save it as CSV UTF-8"
 _LABELS = ("Label", "Derived Label")
-_NO_LABEL = "NeedManualLabel"  # what CICFlowMeter puts in every row
+_NO_LABEL = ("", "NeedManualLabel")  # the latter is what CICFlowMeter puts in every row
 
 
 class FlowFile(NamedTuple):
@@ -108,29 +109,28 @@ def _columns(names: list[str]) -> tuple[_Dialect, dict[str, int]]:
     return dialect, places
 
 
-def _gathered(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
-    kept, size = [], 0
-    for batch in batches:
-        kept.append(batch)
-        if (size := size + batch.nbytes) > MAX_TABLE_BYTES:
+def _capped(parts: Iterable[pa.RecordBatch | pa.Buffer]) -> Iterator[pa.RecordBatch | pa.Buffer]:
+    size = 0
+    for part in parts:
+        if (size := size + (part.size if isinstance(part, pa.Buffer) else part.nbytes)) > MAX_TABLE_BYTES:
             raise LimitError(
                 f"flow files are limited to {MAX_TABLE_BYTES >> 30} GiB unpacked; split this one"
             )
-    return pa.Table.from_batches(kept, schema)
+        yield part
 
 
 def _read_parquet(path: Path) -> tuple[_Dialect, Cells]:
     with path.open("rb") as stream, parquet.ParquetFile(stream) as file:
         dialect, places = _columns(file.schema_arrow.names)
         schema = pa.schema(file.schema_arrow.field(place) for place in places.values())
-        table = _gathered(file.iter_batches(columns=schema.names, use_threads=False), schema)
+        table = pa.Table.from_batches(_capped(file.iter_batches(columns=schema.names)), schema)
     return dialect, Cells(table.rename_columns(list(places)), np.arange(len(table)) + 1)
 
 
 def _header(head: bytes) -> tuple[int, str, list[str]]:
     """The header's line number, separator and names. No names if there is no header."""
     if b"\0" in head:
-        raise InputError("this is not UTF-8 text; save it as CSV UTF-8")
+        raise InputError(_NOT_UTF8)
     for number, line in enumerate(head.splitlines(), 1):
         text = line.decode("utf-8-sig", "replace")
         separator = max(_SEPARATORS, key=text.count)
@@ -140,11 +140,22 @@ def _header(head: bytes) -> tuple[int, str, list[str]]:
     return 0, "", []
 
 
+def _unpacked(path: Path) -> pa.Buffer:
+    whole = pa.BufferOutputStream()
+    with pa.input_stream(path.open("rb"), "gzip" if path.suffix.lower() == ".gz" else None) as stream:
+        for part in _capped(iter(lambda: stream.read_buffer(1 << 20), pa.py_buffer(b""))):
+            whole.write(part)
+    return whole.getvalue()
+
+
 def _read_csv(path: Path) -> tuple[_Dialect, Cells]:
-    compression = "gzip" if path.suffix.lower() == ".gz" else None
-    with pa.input_stream(path.open("rb"), compression) as stream:
-        header_row, separator, names = _header(stream.read(_HEAD_BYTES))
+    content = _unpacked(path)
+    header_row, separator, names = _header(content[:_HEAD_BYTES].to_pybytes())
     dialect, places = _columns(names)
+    try:
+        str(content, "utf-8")  # Arrow would print a traceback for a ragged row that is not
+    except UnicodeDecodeError as error:
+        raise InputError(_NOT_UTF8) from error
     skipped: list[int] = []
     ragged: list[arrow_csv.InvalidRow] = []
 
@@ -155,33 +166,23 @@ def _read_csv(path: Path) -> tuple[_Dialect, Cells]:
         ragged.append(row)
         return "error"
 
-    wanted = [str(place) for place in places.values()]
+    numbered, wanted = list(map(str, range(len(names)))), list(map(str, places.values()))
     try:
-        with pa.input_stream(pa.OSFile(bytes(path)), compression) as stream:
-            reader = arrow_csv.open_csv(
-                stream,
-                arrow_csv.ReadOptions(
-                    use_threads=False,
-                    skip_rows=header_row - 1,
-                    column_names=list(map(str, range(len(names)))),
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=separator, ignore_empty_lines=False, invalid_row_handler=on_other_width
-                ),
-                arrow_csv.ConvertOptions(
-                    include_columns=wanted, column_types=dict.fromkeys(wanted, "string")
-                ),
-            )
-            table = _gathered(reader, reader.schema).rename_columns(list(places))
+        table = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(use_threads=False, skip_rows=header_row - 1, column_names=numbered),
+            arrow_csv.ParseOptions(
+                delimiter=separator, ignore_empty_lines=False, invalid_row_handler=on_other_width
+            ),
+            arrow_csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, "string")),
+        ).rename_columns(list(places))
     except pa.ArrowInvalid as error:
-        if ragged:
-            row = ragged[0]
-            raise InputError(
-                f"row {row.number} has {row.actual_columns} cells, but the header has {row.expected_columns}"
-            ) from error
-        if "UTF8" in str(error):
-            raise InputError("this is not UTF-8 text; save it as CSV UTF-8") from error
-        raise
+        if not ragged:
+            raise
+        row = ragged[0]
+        raise InputError(
+            f"row {row.number} has {row.actual_columns} cells, but the header has {len(names)}"
+        ) from error
     rows = np.setdiff1d(np.arange(len(table) + len(skipped)) + header_row, skipped, assume_unique=True)
     return dialect, _without_filler(Cells(table, rows))
 
@@ -209,6 +210,7 @@ def _measure(cells: Cells, column: Column, flows: Array) -> Array:
         values = np.where(values < 0, values + 2**16, values)
     if column.field == "length_variance":
         most = most**2
+    cells.require(column.heading, ~np.isnan(values), "not a number")
     cells.require(column.heading, (values >= least) & (values <= most), f"not from {least:,} to {most:,}")
     if column.type != "f8":
         cells.require(column.heading, values == np.floor(values), "not a whole number")
@@ -241,7 +243,7 @@ def _flow_file(dialect: _Dialect, cells: Cells) -> FlowFile:
     dialect.convert(flows)
     order = np.argsort(flows["clock"], kind="stable")
     labels = next((cells.labels(heading) for heading in _LABELS if heading in present), None)
-    if labels is None or (len(labels) and (labels == _NO_LABEL).all()):
+    if labels is None or (len(labels) and np.isin(labels, _NO_LABEL).all()):
         return FlowFile(flows[order], None)
     return FlowFile(flows[order], labels[order])
 

@@ -135,9 +135,10 @@ def test_labels_follow_their_flows_into_time_order(few, read_rows, heading):
     assert read_rows(rows).labels.tolist() == ["a", "b", "c"]
 
 
-def test_the_meters_placeholder_is_no_label(few, read_rows):
+@pytest.mark.parametrize("placeholder", ["NeedManualLabel", ""])
+def test_a_column_of_placeholders_is_no_labels(few, read_rows, placeholder):
     header, row = rows_of(few[:1])
-    assert read_rows([[*header, "Label"], [*row, "NeedManualLabel"]]).labels is None
+    assert read_rows([[*header, "Label"], [*row, placeholder]]).labels is None
 
 
 def test_rates_without_a_value_read_as_the_meter_writes_them(few, read_rows):
@@ -153,7 +154,7 @@ def test_rates_without_a_value_read_as_the_meter_writes_them(few, read_rows):
         ("Total Fwd Packet", "1.5", "not a whole number"),
         ("Total Fwd Packet", "-1", "not from 0"),
         ("Flow Duration", "soon", "not a number"),
-        ("Fwd IAT Mean", "", "not from"),
+        ("Fwd IAT Mean", "", "not a number"),
         ("Timestamp", "06/07/2017 12:39:06", "the day or the month first"),
         ("Timestamp", "2017-07-06 12:39", "to the second"),
         ("Timestamp", "26/07/17 12:39:06", "year is cut short"),
@@ -180,6 +181,13 @@ def test_a_comma_that_could_be_either_mark_is_refused(few, read_rows):
 def test_a_row_cut_short_is_named(few, read_rows):
     with pytest.raises(InputError, match=f"row 8 has 2 cells, but the header has {len(COLUMNS)}"):
         read_rows([*rows_of(few), ["a", "b"]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_text_that_is_not_utf8_is_refused(few, tmp_path):
+    (tmp_path / "a.csv").write_bytes("\n".join(map(",".join, [*rows_of(few), ["café"]])).encode("cp1252"))
+    with pytest.raises(InputError, match="save it as CSV UTF-8"):
+        read_flow_file(tmp_path / "a.csv")
 
 
 def test_a_missing_or_doubled_column_is_named(few, read_rows):
