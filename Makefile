@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := capture models service training
 
-.PHONY: demo test lint benchmark benchmark-gpu clean
+.PHONY: demo test lint checkpoint benchmark benchmark-gpu clean
 
 demo: $(VENV)/.base
 	$(BIN)/flowsight demo
@@ -18,6 +18,13 @@ lint: $(VENV)/.dev
 	mkdir -p build/src/flowsight
 	$(foreach package,$(PACKAGES),ln -sfn ../../../$(package) build/src/flowsight/$(package);)
 	MYPYPATH=build/src $(BIN)/mypy -p flowsight
+
+# As root, with the lab's programs (docs/training.md). CAPTURES has a manifest.csv, and FLOWS is CIC-IDS2017's.
+checkpoint: $(VENV)/.dev
+	$(BIN)/python -m flowsight.training.lab.record build/lab
+	$(BIN)/flowsight train detector $(CAPTURES) build/lab $(FLOWS) -o models/checkpoints/detector
+	rm models/checkpoints/detector/report.html
+	$(BIN)/python docs/generate.py
 
 benchmark: $(VENV)/.dev
 	$(BIN)/pip install --quiet nfstream

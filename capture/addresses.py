@@ -4,6 +4,7 @@ import base64
 import hashlib
 import ipaddress
 import struct
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from flowsight.capture.packets import ICMP, ICMPV6, IPV4_PREFIX, SCTP, TCP, UDP
@@ -44,3 +45,8 @@ def community_id(src: Address, dst: Address, protocol: int, src_port: int, dst_p
     ports = struct.pack(">HH", first_port, second_port) if has_ports else b""
     digest = hashlib.sha1(b"\0\0" + first + second + bytes([protocol, 0]) + ports, usedforsecurity=False)
     return "1:" + base64.b64encode(digest.digest()).decode()
+
+
+def is_within(address: Address, networks: Iterable[ipaddress.IPv4Network | ipaddress.IPv6Network]) -> bool:
+    ip = to_ip(address)
+    return any(ip in network for network in networks)

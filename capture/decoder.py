@@ -115,6 +115,8 @@ def read_transport(data: Array, at: int, end: int, stop: int, packet: Record) ->
                 be16(data, at + 14),
             )
             packet.digest = mix(mix(packet.digest, be32(data, at + 12)), be64(data, at + 4))
+            if packet.fragment == WHOLE:
+                packet.datagram = be32(data, at + 4)
             if size < 20:
                 return Outcome.MALFORMED
         elif at + size <= end:  # the checksum tells packets of one size apart

@@ -69,11 +69,14 @@ CONNECTION = layout(
     recent_times=("u4", RECENT),  # the low bits of the clock
     recent_digests=("i4", RECENT),
     totals="i4",  # the open flow's place in the pool
+    syn_sequence="u4",  # of the latest SYN that opened a flow
     queue="u1",
     tcp_state="u1",
     low_originates="?",  # the key's first endpoint is the originator
     low_came_first="?",
     recent_next="u1",
+    handshake_seen="?",
+    is_retry="?",
 )
 METER_STATE = layout(
     clock=CLOCK,
@@ -164,6 +167,7 @@ def export(flows: FlowTable, slot: int, clock: int, flow: Record) -> None:
     flow.dst_hi, flow.dst_lo, flow.dst_port = high if connection.low_originates else low
     flow.protocol, flow.id_reversed = rest >> 32, connection.low_originates != connection.low_came_first
     flow.clock, flow.start = clock, flows.pool[connection.totals].start
+    flow.handshake_seen, flow.is_retry = connection.handshake_seen, connection.is_retry
     write_measures(flows.pool[connection.totals], flow)
     flows.spare_totals[state.pool_spare] = connection.totals
     state.pool_spare += 1
@@ -233,6 +237,16 @@ def starts_afresh(connection: Record, packet: Record, time: int, live: bool) -> 
         return packet.flags & SYN != 0 and (live or connection.tcp_state == CLOSED)
     keeps_direction = packet.protocol == UDP or (live and packet.protocol not in (ICMP, ICMPV6))
     return not keeps_direction or time - connection.last > FLOW_TIMEOUT
+
+
+@inline
+def note_opening(connection: Record, packet: Record, time: int) -> None:
+    is_syn = packet.flags & (SYN | ACK) == SYN
+    is_recent = connection.handshake_seen and time - connection.last <= FLOW_TIMEOUT
+    connection.is_retry = is_syn and is_recent and packet.datagram == connection.syn_sequence
+    connection.handshake_seen |= packet.flags & SYN != 0
+    if is_syn:
+        connection.syn_sequence = packet.datagram
 
 
 @inline
@@ -321,6 +335,7 @@ def meter_packet(flows: FlowTable, packet: Record, time: int, flow: Record) -> b
         slot = add_connection(flows, key, packet, from_low)
     connection = flows.connections[slot]
     if connection.queue == REMEMBERED:
+        note_opening(connection, packet, time)
         open_flow(
             flows, slot, is_new or starts_afresh(connection, packet, time, state.live), packet, from_low
         )
@@ -343,7 +358,7 @@ def add_connection(flows: FlowTable, key: Key, packet: Record, from_low: bool) -
             expect(flows.table, key_of(flows.table, upcoming))
     slot = insert(flows.table, key)
     connection = flows.connections[slot]
-    connection.queue = REMEMBERED
+    connection.queue, connection.handshake_seen = REMEMBERED, False
     enqueue(flows.queues, REMEMBERED, slot)
     for at in range(RECENT):
         connection.recent_digests[at] = 0

@@ -48,7 +48,8 @@ class Recording:
         if flags is None:
             self._add(time, src[0], dst[0], UDP, struct.pack(">4H", src[1], dst[1], 8 + size, 0), size)
         else:
-            header = struct.pack(">2H2I2B3H", src[1], dst[1], len(self), 0, 5 << 4, flags, 64240, 0, 0)
+            sequence = src[1] if flags == SYN else len(self)  # a SYN that is sent again keeps its number
+            header = struct.pack(">2H2I2B3H", src[1], dst[1], sequence, 0, 5 << 4, flags, 64240, 0, 0)
             self._add(time, src[0], dst[0], TCP, header, size)
 
     def icmp(self, time: float, src: str, dst: str, type_: int, code: int = 0) -> None:

@@ -145,6 +145,8 @@ FLOW = layout(
     src_port="i4",
     dst_port="i4",
     protocol="i4",
-    id_reversed="i4",  # the first flow on this key ran the other way
+    id_reversed="u2",  # the first flow on this key ran the other way
+    handshake_seen="?",  # in this flow or an earlier slice of its connection, so the direction is certain
+    is_retry="?",  # it opens with the same SYN as the flow before it
     **{column.field: column.type for column in sorted(MEASURES, key=lambda column: column.type == "i4")},
 )

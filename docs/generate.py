@@ -11,6 +11,7 @@ from flowsight.models.features import COLUMNS_READ, FEATURES
 from flowsight.models.kinds import CONDITIONS
 from flowsight.service.cli import flowsight
 from flowsight.service.incidents.catalogue import CATALOGUE
+from flowsight.service.incidents.evidence import NEEDS, NETWORK_NEEDS
 from flowsight.service.metrics import PARTS, ROLES, STAGES
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -41,7 +42,7 @@ def sections() -> Iterator[str]:
         yield f"### flowsight {name}\n\n{command.help}"
         yield table(["Option", "Default", "Meaning"], option_rows(command))
 
-    yield "## Kinds\n\nA frame can be given a kind only if it shows at least what the last column says."
+    yield "## Kinds\n\nA frame can be given a kind only if it fits its outline. An incident also needs the evidence."
     yield table(
         [
             "Kind",
@@ -51,6 +52,7 @@ def sections() -> Iterator[str]:
             "Severity from home, outside",
             "Quiet minutes",
             "Outline",
+            "Evidence",
         ],
         (
             [
@@ -59,10 +61,16 @@ def sections() -> Iterator[str]:
                     f"{entry.from_home.label}, {entry.from_outside.label}",
                     entry.quiet_minutes,
                     CONDITIONS[kind],
+                    NETWORK_NEEDS.get(kind, ""),
                 ),
             ]
             for kind, entry in CATALOGUE.items()
         ),
+    )
+
+    yield "## Detectors"
+    yield table(
+        ["Name", "Raises an incident on"], ([f"`{each.label}`", text] for each, text in NEEDS.items())
     )
 
     yield "## Flow columns\n\n[Flows](flows.md#columns) gives the units. The model reads the columns marked •."

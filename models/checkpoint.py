@@ -10,7 +10,7 @@ from flowsight.capture.errors import ModelError
 from flowsight.models.features import FEATURE_VERSION, FEATURES
 from flowsight.models.kinds import KINDS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks the weights of the encoder's profile
 SHIPPED = Path(__file__).parent / "checkpoints" / "detector"
 MANIFEST, WEIGHTS, ENCODER, CLASSIFIER = (
     "manifest.json",
@@ -18,6 +18,7 @@ MANIFEST, WEIGHTS, ENCODER, CLASSIFIER = (
     "encode.onnx",
     "classify.onnx",
 )
+CALIBRATION = "normal.sqlite"  # optional, and outside the hash: the network is the same with or without it
 NORMAL = "normal"
 
 
@@ -44,6 +45,7 @@ class Checkpoint:
     manifest: Manifest
     hash: str  # of the manifest, and so of everything
     files: dict[str, bytes]
+    calibration: bytes | None = None
 
 
 def _digest(content: bytes) -> str:
@@ -52,9 +54,9 @@ def _digest(content: bytes) -> str:
 
 def _parse_manifest(content: bytes) -> Manifest:
     fields = json.loads(content)
-    if fields["format_version"] != FORMAT_VERSION:
+    if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"its format version is {fields['format_version']}, and this release reads {FORMAT_VERSION}"
+            f"its format version is {fields['format_version']}, and this release reads up to {FORMAT_VERSION}"
         )
     manifest = Manifest(**fields)
     if (manifest.feature_version, manifest.features) != (FEATURE_VERSION, list(FEATURES)):
@@ -78,10 +80,11 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         for name, data in files.items():
             if _digest(data) != manifest.sha256[name]:
                 raise ValueError(f"{name} does not match its checksum")
+        calibration = (folder / CALIBRATION).read_bytes() if (folder / CALIBRATION).exists() else None
     except OSError as error:
         raise ModelError(f"{folder} is not a checkpoint: {error.filename}: {error.strerror}") from error
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise ModelError(f"{folder} is not a checkpoint: its {MANIFEST} is damaged ({error})") from error
     except ValueError as error:
         raise ModelError(f"cannot use the checkpoint {folder}: {error}") from error
-    return Checkpoint(manifest, _digest(content)[:16], files)
+    return Checkpoint(manifest, _digest(content)[:16], files, calibration)

@@ -3,14 +3,13 @@
 No feature is an address, a port number, a TTL or a window size: those name a network, not an attack.
 """
 
-from enum import IntEnum
-
 import numpy as np
 
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.packets import ICMP, ICMPV6, TCP, UDP
+from flowsight.models.direction import is_attempt, is_backwards, reply_of, serves
 from flowsight.models.levels import ON, bytes_level, count_level, share_level, time_level
-from flowsight.models.services import DNS, HOUSEKEEPING, OTHER, SERVICE_OF_PORT
+from flowsight.models.services import DNS, HOUSEKEEPING, SERVICE_OF_PORT
 
 _SIDE_FEATURES = {
     "packets": "Packets from the {}",
@@ -89,18 +88,8 @@ COLUMNS_READ = (
 )
 
 
-class Reply(IntEnum):
-    """What the originator got."""
-
-    NONE = 0
-    REFUSED = 1
-    NO_DATA = 2
-    DATA = 3
-
-
 _FIRST_SERVICE, _FWD, _BWD = (list(FEATURES).index(name) for name in ("dns", "fwd_packets", "bwd_packets"))
 OWN_FEATURES = len(FLOW_FEATURES)
-_FIRST_UNPRIVILEGED_PORT = 1024
 _MAX_DURATION = 2**32 - 1
 
 ROW = layout(
@@ -125,24 +114,6 @@ ROW = layout(
     own=layout(**dict.fromkeys(FLOW_FEATURES, "u1")),
 )
 OWN_AT = ROW.itemsize - OWN_FEATURES
-
-
-@inline
-def serves(port: int, other: int) -> bool:
-    """Whether ``port`` is plainly the server's of the two."""
-    if other < _FIRST_UNPRIVILEGED_PORT or SERVICE_OF_PORT[other] != OTHER:
-        return False
-    return 0 < port < _FIRST_UNPRIVILEGED_PORT or SERVICE_OF_PORT[port] != OTHER
-
-
-@inline
-def is_backwards(flow: Record) -> bool:
-    """Whether the meter's source is not the side that began the exchange."""
-    if flow.syn:
-        return flow.fwd_packets == 0  # a SYN-ACK that nothing asked for is its sender's doing
-    return serves(flow.src_port, flow.dst_port) and (
-        flow.bwd_bytes > 0 or (flow.protocol == TCP and flow.fwd_bytes > 0)
-    )
 
 
 @inline
@@ -185,13 +156,7 @@ def write_row(flow: Record, row: Record, levels: Array) -> None:
     if f.protocol in (ICMP, ICMPV6):
         row.src_port, row.dst_port = max(f.icmp_type, 0), max(f.icmp_code, 0)
 
-    if row.bwd_bytes > 0:
-        row.reply = Reply.DATA
-    elif own.bwd_reset:
-        row.reply = Reply.REFUSED
-    else:
-        row.reply = Reply.NO_DATA if row.bwd_packets else Reply.NONE
-    own.present, own.tcp, own.udp = ON, ON * (f.protocol == TCP), ON * (f.protocol == UDP)
+    own.tcp, own.udp = ON * (f.protocol == TCP), ON * (f.protocol == UDP)
     own.icmp_request = ON * (
         f.icmp_type in (8, 13) if f.protocol == ICMP else f.protocol == ICMPV6 and f.icmp_type == 128
     )
@@ -201,6 +166,8 @@ def write_row(flow: Record, row: Record, levels: Array) -> None:
     own.ack_share = share_level(f.ack, f.fwd_packets + f.bwd_packets)
     own.answered = ON * (row.bwd_packets > 0)
     own.upload_share = share_level(row.fwd_bytes, row.fwd_bytes + row.bwd_bytes)
+    row.reply = reply_of(row)
+    own.present = ON * is_attempt(flow, row)
 
 
 @kernel

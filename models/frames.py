@@ -6,12 +6,14 @@ import numpy as np
 
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.table import NONE
-from flowsight.models.features import FEATURES, OWN_AT, OWN_FEATURES, PIXELS, Reply, as_bytes
+from flowsight.models.direction import Reply
+from flowsight.models.features import FEATURES, OWN_AT, OWN_FEATURES, PIXELS, as_bytes
 from flowsight.models.kinds import CROWD_SHARE, GROUP, WHOLE_FRAME, open_kinds
 from flowsight.models.levels import ON, log_level, share_level, time_level
-from flowsight.models.services import DNS
+from flowsight.models.notable import is_administration
+from flowsight.models.services import DNS, WEB
 from flowsight.models.views import View, peer_of, service_of
-from flowsight.models.windows import FRAME_ROWS, Frames
+from flowsight.models.windows import FRAME_ROWS, SMALLEST_FRAME, Frames
 
 # What a graph needs to know of a frame.
 NODE = layout(
@@ -68,6 +70,7 @@ def count_row(row: Record, at: int, seen: bool, groups: Array, frame: Record) ->
     )
     peer.ports_on_peer += group.conversation == at
     peer.flows_with_peer += 1
+    peer.requests += row.fwd_packets * row.own.fwd_data_share // ON if row.service == WEB else 0
     peer.peer_first, peer.peer_last = min(peer.peer_first, row.start), max(peer.peer_last, row.start)
     port.peers_on_port += group.conversation == at
     port.silent_peers += group.conversation == at and row.reply != Reply.DATA
@@ -80,6 +83,7 @@ def count_row(row: Record, at: int, seen: bool, groups: Array, frame: Record) ->
     talk.first, talk.last = min(talk.first, row.start), max(talk.last, row.start)
     frame.silent_ports += group.port == at and row.reply != Reply.DATA
     frame.dns_packets += row.fwd_packets if row.service == DNS else 0
+    frame.sessions += is_administration(row)
     frame.first, frame.last = min(frame.first, row.start), max(frame.last, row.start)
 
 
@@ -129,6 +133,8 @@ def paint_frames(
     """
     count, frame = 0, whole[0]
     for head in frames.heads:
+        if head.size < SMALLEST_FRAME[head.viewpoint]:
+            continue  # only the statistical detectors read these
         first = head.end - head.size
         rows = frames.rows[first : head.end]
         whole[0] = whole[1]

@@ -58,6 +58,7 @@ class Encoder(nn.Module):
 
     Any even number of rows that holds the flows gives the same result, so short frames cost less.
     Beside the paper's convolutions, a small network reads each flow whole; it gives the flow's score.
+    The *profile* is each feature's mean and mean deviation over the flows, weighted by those scores.
     """
 
     mean: Tensor
@@ -74,19 +75,23 @@ class Encoder(nn.Module):
         self.flow = nn.Sequential(
             nn.Linear(features, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, WIDTH), nn.ReLU()
         )
-        self.embed = nn.Linear(3 * WIDTH, WIDTH)
+        self.profile = nn.Linear(2 * features, 2 * WIDTH)
+        self.embed = nn.Linear(5 * WIDTH, WIDTH)
         self.flow_score = nn.Linear(WIDTH, 1)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        levels = frames.float()
-        mask = levels[:, :, :1].clamp(max=1)
-        x = (levels - self.mean) * self.scale * mask
-
+    def _texture(self, x: Tensor, mask: Tensor) -> Tensor:
         pairs = mask[:, ::2].transpose(1, 2)
         maps = self.convolution(x)
         pooled = ((pairs / pairs.sum(2, keepdim=True).clamp(min=1)).unsqueeze(1) @ maps).squeeze(2)
-        texture = self.texture(self.dropout(self.attention(pooled).flatten(1))).relu()
+        return self.texture(self.dropout(self.attention(pooled).flatten(1))).relu()
+
+    def forward(self, frames: Tensor, convolve: bool = True) -> tuple[Tensor, Tensor]:
+        """The convolutions are most of the work, so early training leaves them out."""
+        levels = frames.float()
+        mask = levels[:, :, :1].clamp(max=1)
+        x = (levels - self.mean) * self.scale * mask
+        texture = self._texture(x, mask) if convolve else x.new_zeros(len(x), WIDTH)
 
         flows = self.flow(x) * mask
         flow_logits = self.flow_score(flows)
@@ -95,7 +100,11 @@ class Encoder(nn.Module):
         )  # suspicious flows are pooled apart, so normal ones cannot dilute them
         both = torch.cat([mask, weights], 2).transpose(1, 2)
         means = (both @ flows) / (both.sum(2, keepdim=True) + 1)
-        embeddings = self.embed(self.dropout(torch.cat([texture, means.flatten(1)], 1))).relu()
+        shares = (weights / (weights.sum(1, keepdim=True) + 1e-3)).transpose(1, 2)
+        centre = shares @ x
+        spread = shares @ (x - centre).abs()
+        profile = self.profile(torch.cat([centre, 4 * spread], 2).squeeze(1)).relu()
+        embeddings = self.embed(self.dropout(torch.cat([texture, means.flatten(1), profile], 1))).relu()
         return embeddings, flow_logits.squeeze(2)
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -90,6 +90,7 @@ class Model:
     threshold: float
     embedding_width: int
     hash: str
+    calibration: bytes | None = field(default=None, repr=False)  # the site's normal, as a database
 
     def at(self, threshold: float | None) -> "Model":
         """The same model with another threshold, or with its own for None."""
@@ -105,4 +106,11 @@ def load_model(
     checkpoint = read_checkpoint(SHIPPED if folder is None else Path(folder))
     manifest = checkpoint.manifest
     kinds = [KINDS[name] for name in manifest.classes[1:]]
-    return Model(runtime(checkpoint), kinds, manifest.threshold, manifest.embedding_width, checkpoint.hash)
+    return Model(
+        runtime(checkpoint),
+        kinds,
+        manifest.threshold,
+        manifest.embedding_width,
+        checkpoint.hash,
+        checkpoint.calibration,
+    )

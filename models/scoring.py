@@ -20,6 +20,7 @@ class Scored(NamedTuple):
     probability: Array  # [frame]: that it shows an attack
     kind: Array  # [frame]: the likeliest Kind
     membership: Array  # [row]: 1 for the flows that make up the frame's attack, if it is one; less for others
+    embeddings: Array  # [frame, width]
 
 
 def kind_bits(kinds: Sequence[Kind]) -> int:
@@ -110,11 +111,12 @@ class Scorer:
         count, runtime = len(painted.heads), self.model.runtime
         self._scored += count
         self._ruled_out += len(frames.heads) - count
-        out = Scored(
-            painted.heads, frames.rows, np.empty(count), np.empty(count, np.int64), np.zeros(len(frames.rows))
+        embeddings, flow_logits = (
+            runtime.encode(painted.pixels) if count else (np.empty((0, 0), np.float32), np.empty(0))
         )
+        verdicts = np.empty(count), np.empty(count, np.int64), np.zeros(len(frames.rows))
+        out = Scored(painted.heads, frames.rows, *verdicts, np.array(embeddings))
         if count:
-            embeddings, flow_logits = runtime.encode(painted.pixels)
             logits = runtime.classify(*self.graphs.link(painted.heads, painted.nodes, embeddings))
             _require_numbers(self.model, logits, flow_logits)
             write_verdicts(painted, self._kinds, logits, flow_logits, out, np.empty((CHARACTERS, 2)))

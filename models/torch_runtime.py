@@ -11,6 +11,7 @@ import onnx
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from flowsight.capture.jit import Array
 from flowsight.models.checkpoint import CLASSIFIER, ENCODER, WEIGHTS, Checkpoint, Manifest
@@ -38,7 +39,11 @@ class TorchRuntime:
 
 def load_network(checkpoint: Checkpoint) -> MCGCN:
     network = MCGCN(len(checkpoint.manifest.classes))
-    network.load_state_dict(safetensors.torch.load(checkpoint.files[WEIGHTS]))
+    weights = safetensors.torch.load(checkpoint.files[WEIGHTS])
+    if checkpoint.manifest.format_version == 1:  # with zeros for the profile it is the same function
+        weights |= {name: 0 * value for name, value in network.state_dict().items() if ".profile." in name}
+        weights["encoder.embed.weight"] = functional.pad(weights["encoder.embed.weight"], (0, 2 * WIDTH))
+    network.load_state_dict(weights)
     return network.eval()
 
 

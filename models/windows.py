@@ -33,8 +33,10 @@ from flowsight.capture.table import (
     remove,
     requeue,
 )
-from flowsight.models.features import ROW, Reply, to_rows
-from flowsight.models.views import SHARDS, peer_of, shard_of, window_key
+from flowsight.models.direction import Reply
+from flowsight.models.features import ROW, to_rows
+from flowsight.models.notable import is_administration, is_heavy
+from flowsight.models.views import SHARDS, View, peer_of, shard_of, window_key
 
 FRAME_ROWS = 50
 WINDOWS_PER_SHARD = 1 << 14
@@ -43,6 +45,7 @@ SMALLEST_FRAME = (3, 25, 3)  # by view; the responder's is only for attacks from
 MAX_PATIENCE = 16 * FRAME_ROWS  # new flows of unchanged character between two scorings
 TICK = SECOND
 REST = 5 * SECOND  # a frame's worth of unchanged flows is scored when the last scoring is this old
+REMINDER = 3600 * SECOND  # a conversation that administers a host gives a frame at least this often
 CHARACTERS = 32
 BATCH_FRAMES = 1024
 
@@ -84,6 +87,7 @@ FRAME = layout(
     size="i4",
     fresh="i4",  # rows[end - fresh : end] are new; they may reach back beyond the frame
     shard="i4",
+    steady="?",  # full, and of the same character as the window's frame before
 )
 
 
@@ -182,6 +186,7 @@ def emit(store: Store, slot: int, clock: int, out: Frames) -> None:
     state.frames_out += 1
     state.skipped_rows += max(window.fresh - size, 0)
 
+    head.steady = size == FRAME_ROWS and not has_changed(window)
     window.patience = FRAME_ROWS if has_changed(window) else min(2 * window.patience, MAX_PATIENCE)
     window.scored_at, window.scored_size, window.fresh, window.novel = clock, size, 0, 0
     if window.pending:
@@ -238,6 +243,13 @@ def append(store: Store, window: Record, row: Record, view: int) -> None:
 
 
 @inline
+def cannot_wait(window: Record, row: Record) -> bool:
+    """One such flow can be all that there is of an attack."""
+    is_due = window.scored_size < FRAME_ROWS or row.clock - window.scored_at >= REMINDER
+    return is_heavy(row) or (is_due and is_administration(row))
+
+
+@inline
 def add_to_view(store: Store, row: Record, view: int, out: Frames) -> None:
     key = window_key(row, view)
     shard = shard_of(key[0], key[1])
@@ -246,7 +258,9 @@ def add_to_view(store: Store, row: Record, view: int, out: Frames) -> None:
     slot = window_for(store, key, shard)
     window = store.windows[slot]
     append(store, window, row, view)
-    if window.held < SMALLEST_FRAME[view]:
+    if view == View.CONVERSATION and cannot_wait(window, row):
+        window.novel = FRAME_ROWS
+    elif window.held < SMALLEST_FRAME[view]:
         return
     changed, filled = has_changed(window), window.fresh >= FRAME_ROWS
     if filled and (changed or window.fresh >= window.patience):
@@ -285,7 +299,7 @@ def add_rows(store: Store, rows: Array, at: int, until: int, out: Frames) -> int
             store, out, 3
         ):
             break
-        if at < len(rows):
+        if at < len(rows) and rows[at].own.present:
             for view in range(3):
                 expect(store.table, window_key(rows[min(at + LOOK_AHEAD, len(rows) - 1)], view))
                 add_to_view(store, rows[at], view, out)
@@ -371,9 +385,15 @@ class Windows:
         return {name: int(self.store.state[0][name]) for name in ("evicted_windows", "skipped_rows")}
 
 
-def frames_of(batches: Iterable[Array]) -> Iterator[Frames]:
+def windows_for(most_flows: int, batch: int = BATCH_FRAMES) -> Windows:
+    """Spares a small input the cost of large tables, and changes no result."""
+    entries = len(View) * most_flows + 1
+    return Windows(min(entries, WINDOWS_PER_SHARD), min(entries, ROWS_PER_SHARD), min(entries + 2, batch))
+
+
+def frames_of(batches: Iterable[Array], most_flows: int = 1 << 62) -> Iterator[Frames]:
     """The frames of a finite stream of flows."""
-    windows = Windows()
+    windows = windows_for(most_flows)
     for flows in batches:
         yield from windows.add(to_rows(flows))
     yield from windows.finish()

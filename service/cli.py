@@ -1,9 +1,11 @@
 """The ``flowsight`` command. Work is imported where it is needed, so that start-up stays short."""
 
+import contextlib
 import gc
 import io
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,11 +14,16 @@ import click
 from flowsight.capture.errors import FlowsightError
 from flowsight.service.commands import options
 from flowsight.service.commands.options import FILE, FOLDER, option
+from flowsight.service.incidents.home import Layout
 
 _Settings = TypeVar("_Settings")
 _eve = option("--eve", type=FILE, help="Write the incidents here as Suricata EVE alerts, replacing the file.")
 _scores = option("--scores", type=FILE, help="Write every flow's score to this .csv or .parquet file.")
 _json = option("as_json", "--json", is_flag=True, help="Print the whole report, evidence included, as JSON.")
+
+
+def _layout(settings: dict[str, Any]) -> Layout:
+    return Layout(settings.pop("home_networks"), settings.pop("roles"))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -32,7 +39,7 @@ def flowsight() -> None:
 @_json
 @options.model
 @options.threshold
-@options.home_networks
+@options.layout
 @options.max_flows
 @options.config
 def demo(save: Path | None, **settings: Any) -> None:
@@ -46,7 +53,7 @@ def demo(save: Path | None, **settings: Any) -> None:
         if save.exists() and save.read_bytes() != capture:
             raise FlowsightError(f"will not write {save}: it exists")
         save.write_bytes(capture)
-    sys.exit(file_commands.scan(Captures([io.BytesIO(capture)]), **settings))
+    sys.exit(file_commands.scan(Captures([io.BytesIO(capture)]), layout=_layout(settings), **settings))
 
 
 @flowsight.command()
@@ -76,7 +83,7 @@ def flows(captures: tuple[str, ...], **settings: Any) -> None:
 @option("--fail-on-incident", is_flag=True, help="Exit with status 3 when there is an incident.")
 @options.model
 @options.threshold
-@options.home_networks
+@options.layout
 @options.max_flows
 @options.config
 def scan(files: tuple[str, ...], **settings: Any) -> None:
@@ -84,7 +91,45 @@ def scan(files: tuple[str, ...], **settings: Any) -> None:
     from flowsight.capture.sources import Captures
     from flowsight.service.commands import files as file_commands
 
-    sys.exit(file_commands.scan(Captures(files), **settings))
+    sys.exit(file_commands.scan(Captures(files), layout=_layout(settings), **settings))
+
+
+@flowsight.command()
+@click.argument("benign", nargs=-1, required=True)
+@option("-o", "--output", type=FOLDER, required=True, help="The folder for the calibrated checkpoint.")
+@options.model
+@options.threshold
+@options.layout
+@options.max_flows
+@options.config
+def calibrate(benign: tuple[str, ...], **settings: Any) -> None:
+    """Learn your site's normal from BENIGN captures, and write a checkpoint that knows it."""
+    from flowsight.capture.sources import Captures
+    from flowsight.service.commands.normal import write_calibration
+
+    sys.exit(write_calibration(Captures(benign), layout=_layout(settings), **settings))
+
+
+@flowsight.command()
+@click.argument("action", type=click.Choice(["show", "accept", "reset"]), default="show")
+@click.argument("target", required=False)
+@options.state
+@option("--calibration", type=FOLDER, help="A calibrated checkpoint, in place of the live state.")
+@option("--limit", type=click.IntRange(0, 10**9), default=50, help="The most habits to show.")
+@option("as_json", "--json", is_flag=True, help="Show them as JSON.")
+@options.model
+@options.threshold
+@options.layout
+@options.learning
+@options.config
+def normal(learning_hours: int, false_alarms: float, **settings: Any) -> None:
+    """Show or reset what was learnt as normal (TARGET: one host), or accept an incident (TARGET: its id)."""
+    from flowsight.service.commands.normal import manage
+    from flowsight.service.incidents.store import Policy
+
+    manage(
+        policy=Policy(_layout(settings), learning_hours=learning_hours, false_alarms=false_alarms), **settings
+    )
 
 
 def _take(kind: type[_Settings], settings: dict[str, Any]) -> _Settings:
@@ -108,7 +153,12 @@ def _run_site(settings: dict[str, Any], captures: bool) -> None:
 
     severity = Severity[settings["notify_severity"].upper()]
     policy = Policy(
-        settings["home_networks"], severity, settings["notify_budget"], settings["retention_days"]
+        _layout(settings),
+        severity,
+        settings["notify_budget"],
+        settings["retention_days"],
+        settings["learning_hours"],
+        settings["false_alarms"],
     )
     capture = _take(CaptureSettings, settings) if captures else None
     run_site(port, settings["token"], _take(SiteSettings, settings), policy, capture)
@@ -210,27 +260,75 @@ def inference(**settings: Any) -> None:
     run_inference(port, **settings)
 
 
+@contextlib.contextmanager
+def _needing_torch(work: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise FlowsightError(
+            f"{work} needs {error.name}; install Flowsight with its 'torch' extra"
+        ) from error
+
+
+_data = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+_training = options.several(
+    option("--quick", is_flag=True, help="Train briefly, to try the data out."),
+    option("--seed", type=click.IntRange(0), default=0, help="Of the variations and the weights."),
+)
+
+
 @flowsight.command()
 @click.argument("recipe", type=click.Choice(["detector"]))
-@click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+@_data
 @option(
     "-o", "--output", type=FOLDER, default="checkpoint", help="The folder for the checkpoint and its report."
 )
-@option("--quick", is_flag=True, help="Train briefly, to try the data out.")
-@option("--seed", type=click.IntRange(0), default=0, help="Of the variations and the weights.")
+@_training
 @options.config
 def train(recipe: str, data: tuple[Path, ...], output: Path, quick: bool, seed: int) -> None:
-    """Train a checkpoint on DATA: folders of captures, each with a manifest.csv."""
-    try:
+    """Train a checkpoint on DATA: folders of captures, each with a manifest.csv, and labelled flow files."""
+    with _needing_torch("training"):
         from flowsight.training.detector import train_detector
-    except ModuleNotFoundError as error:
-        raise FlowsightError(
-            f"training needs {error.name}; install Flowsight with its 'torch' extra"
-        ) from error
     from flowsight.training.report import headline
 
     click.echo(headline(train_detector(data, output, quick=quick, seed=seed)))
     click.echo(f"Wrote the checkpoint and report.html to {output}; use it with --model {output}")
+
+
+@flowsight.command()
+@_data
+@option(
+    "-o", "--output", type=FOLDER, default="evaluation", help="The folder for report.json and report.html."
+)
+@option(
+    "--cross-validate",
+    is_flag=True,
+    help="Judge the recipe rather than a checkpoint: train on folds of DATA, beside simpler models.",
+)
+@_training
+@options.model
+@options.threshold
+@options.layout
+@options.config
+def evaluate(
+    data: tuple[Path, ...], output: Path, cross_validate: bool, quick: bool, seed: int, **settings: Any
+) -> None:
+    """Measure detection on DATA: folders of captures, each with a manifest.csv, and labelled flow files."""
+    from flowsight.models.checkpoint import MANIFEST
+    from flowsight.training.evaluate import evaluate_checkpoint
+    from flowsight.training.report import headline, write_report
+
+    if (output / MANIFEST).exists():
+        raise FlowsightError(f"will not write {output}: it holds a checkpoint, which has a report of its own")
+    output.mkdir(parents=True, exist_ok=True)
+    if cross_validate:
+        with _needing_torch("--cross-validate"):
+            from flowsight.training.comparison import compare
+        report = compare(data, quick, seed)
+    else:
+        report = evaluate_checkpoint(data, settings["model"], settings["threshold"], _layout(settings))
+    write_report(report, output)
+    click.echo(f"{headline(report)}\nWrote report.html and report.json to {output}")
 
 
 def main() -> None:

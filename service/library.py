@@ -20,7 +20,7 @@ from flowsight.models.kinds import Kind
 from flowsight.models.runtime import Model, load_model
 from flowsight.models.scoring import kind_bits
 from flowsight.models.windows import FRAME_ROWS, frames_of
-from flowsight.service.incidents.home import PRIVATE_NETWORKS, Networks
+from flowsight.service.incidents.home import PRIVATE_NETWORKS, Layout, Networks, Roles
 from flowsight.service.incidents.records import Coverage, Incident
 from flowsight.service.outputs.scores_file import SCORES, ScoreTable
 from flowsight.service.pipeline import Analysis, scan_captures
@@ -80,11 +80,14 @@ def read_frames(*inputs: Input) -> FrameSet:
 
 
 def scan(
-    *inputs: Input, model: Model | str | os.PathLike[str] | None = None, home: Networks = PRIVATE_NETWORKS
+    *inputs: Input,
+    model: Model | str | os.PathLike[str] | None = None,
+    home: Networks = PRIVATE_NETWORKS,
+    roles: Roles = (),
 ) -> Scan:
     """What ``flowsight scan`` finds. Raises InputError for a file that cannot be read."""
     captures, table = Captures(inputs), ScoreTable()
-    analysis = Analysis(model if isinstance(model, Model) else load_model(model), home)
+    analysis = Analysis(model if isinstance(model, Model) else load_model(model), Layout(home, roles))
     report = scan_captures(captures, analysis, tap=table.tap)
     scores = pa.Table.from_batches(table.groups(analysis), SCORES)
     _check(captures)

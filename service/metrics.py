@@ -69,7 +69,7 @@ PARTS = {
         "ruled_out_frames_total": Declared("Frames that fit the outline of no kind"),
         "skipped_rows_total": Declared("Flows that a window passed over as unchanged in character"),
         "evicted_windows_total": Declared("Idle windows dropped to bound memory"),
-        "findings_total": Declared("Frames at or above the threshold"),
+        "findings_total": Declared("Frames that the network scored at or above the threshold"),
     },
     "worker": {
         "owned_shards": Declared("Shards that this worker holds"),
@@ -81,6 +81,8 @@ PARTS = {
         ),
         "open_incidents": Declared("Incidents that have not ended", _BY_INCIDENT),
         "held_notifications": Declared("Notifications that the budget held back in the last 24 hours"),
+        "learning": Declared("1 while kinds that resemble daily work do not notify"),
+        "excused_findings_total": Declared("Findings that a role or the site's normal excused"),
         "posted_flows_total": Declared("Flows accepted by /v1/flows"),
         "output_up": Declared(
             "1 while the database, EVE file, syslog or every Alertmanager takes writes", _BY_OUTPUT

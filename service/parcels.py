@@ -7,8 +7,8 @@ header and little-endian arrays, whose layouts the kind and version fix.
 import contextlib
 import json
 import struct
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import lz4.frame
@@ -30,6 +30,9 @@ class Format:
     kind: bytes
     version: int
     layouts: Mapping[str, Any]  # NumPy types
+    upgrades: Mapping[int, Callable[[Any], Any]] = field(
+        default_factory=dict
+    )  # older versions' headers to this one's
 
     def pack(self, header: Any, arrays: Mapping[str, Array]) -> bytes:
         parts = [
@@ -47,7 +50,7 @@ class Format:
             kind, version = _PREFIX.unpack_from(parcel)
             if kind != self.kind:
                 raise ValueError(f"it starts with {kind!r}")
-            if version != self.version:
+            if version != self.version and version not in self.upgrades:
                 raise ValueError(f"its version is {version}, and this release reads {self.version}")
             decompressor = lz4.frame.LZ4FrameDecompressor()
             size = lz4.frame.get_frame_info(parcel[_PREFIX.size :])["content_size"]
@@ -60,6 +63,6 @@ class Format:
             for (name, layout), size in zip(self.layouts.items(), sizes, strict=True):
                 arrays[name] = np.frombuffer(bytearray(memoryview(content)[at : at + size]), layout)
                 at += size
-            yield header, arrays
+            yield header if version == self.version else self.upgrades[version](header), arrays
         except (struct.error, RuntimeError, ValueError, TypeError, LookupError, OverflowError) as error:
             raise ParcelError(f"not a readable {self.kind.decode()} parcel: {error}") from error

@@ -9,52 +9,60 @@ from flowsight.models.features import to_rows
 from flowsight.models.graphs import HOSTS_PER_SHARD
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
-from flowsight.models.views import View
-from flowsight.models.windows import BATCH_FRAMES, ROWS_PER_SHARD, WINDOWS_PER_SHARD, Frames, Windows
+from flowsight.models.windows import BATCH_FRAMES, Frames, windows_for
 from flowsight.service.flow_scores import FlowScores
-from flowsight.service.incidents.cases import Casebook
-from flowsight.service.incidents.findings import findings
-from flowsight.service.incidents.home import PRIVATE_NETWORKS, Networks
+from flowsight.service.incidents.casebook import Casebook
+from flowsight.service.incidents.detectors import Detectors
+from flowsight.service.incidents.findings import Finding
+from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.leads import Leads
 from flowsight.service.incidents.records import Coverage, Report, utc
+from flowsight.service.normal.calibrated import normal_of
+from flowsight.service.normal.review import Review
 
 
 class Analysis:
-    """One pass over a finite stream of flows."""
+    """One pass over a finite stream of flows. It consults a calibrated model's normal, and adds nothing to it."""
 
     def __init__(
         self,
         model: Model,
-        home: Networks = PRIVATE_NETWORKS,
+        layout: Layout | None = None,
         most_flows: int = 1 << 62,
         batch: int = BATCH_FRAMES,
+        for_site: bool = False,
     ) -> None:
-        """``most_flows``, when known, spares a small input the cost of large tables; it changes no result."""
-        self.model, self._home = model, home
+        """``most_flows``, when known, spares a small input the cost of large tables; it changes no result.
+
+        ``for_site`` has ``findings`` give all that a site learns from.
+        """
+        self.model, self._review = model, Review(layout or Layout(), normal_of(model.calibration))
         self.scores = FlowScores()
-        entries = len(View) * most_flows + 1
-        self._windows = Windows(
-            min(entries, WINDOWS_PER_SHARD), min(entries, ROWS_PER_SHARD), min(entries + 2, batch)
-        )
-        self._scorer = Scorer(model, min(entries, HOSTS_PER_SHARD))
-        self._cases, self._leads = Casebook(home), Leads(model)
+        self._windows = windows_for(most_flows, batch)
+        self._scorer = Scorer(model, min(2 * most_flows + 1, HOSTS_PER_SHARD))
+        self._detectors = Detectors(for_site or model.calibration is not None)
+        self._cases, self._leads = Casebook(self._review), Leads(model)
         self._span: list[int] = []
 
     def run(self, batches: Iterable[Array]) -> None:
+        for finding in self.findings(batches):
+            if not self._cases.add(finding):
+                self._leads.add_unripe(finding)
+
+    def findings(self, batches: Iterable[Array]) -> Iterator[Finding]:
+        for frames in self._frames(batches):
+            scored = self._scorer.score(frames)
+            yield from self._detectors.findings(frames, scored, self.model)
+            self._leads.add(scored)
+            self.scores.add(scored)
+
+    def _frames(self, batches: Iterable[Array]) -> Iterator[Frames]:
         for flows in batches:
             rows = to_rows(flows, self.scores.flows)
             self.scores.extend(len(rows))
             self._widen_span(rows)
-            self._judge(self._windows.add(rows))
-        self._judge(self._windows.finish())
-
-    def _judge(self, batches: Iterable[Frames]) -> None:
-        for frames in batches:
-            scored = self._scorer.score(frames)
-            for finding in findings(scored, self.model):
-                self._cases.add(finding)
-            self._leads.add(scored)
-            self.scores.add(scored)
+            yield from self._windows.add(rows)
+        yield from self._windows.finish()
 
     def _widen_span(self, rows: Array) -> None:
         if len(rows):
@@ -63,7 +71,11 @@ class Analysis:
 
     def report(self, captures: Captures | None = None, meter: Meter | None = None) -> Report:
         captures = captures or Captures([])
-        counters = self._windows.counters | self._scorer.counters | {"dropped_incidents": self._cases.dropped}
+        counters = (
+            self._windows.counters
+            | self._scorer.counters
+            | {"dropped_incidents": self._cases.dropped, "excused_findings": self._review.excused}
+        )
         coverage = Coverage(
             inputs=len(captures.sources),
             packets=captures.packets,
@@ -77,7 +89,7 @@ class Analysis:
             errors=captures.errors,
         )
         incidents, model = self._cases.incidents(), self.model
-        leads = self._leads.strongest(incidents, self._home)
+        leads = self._leads.strongest(incidents, self._review.layout.home)
         return Report(
             incidents, leads, coverage, model.hash, model.threshold, [kind.label for kind in model.kinds]
         )

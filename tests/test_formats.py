@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from flowsight.models.runtime import load_model
-from flowsight.service.incidents.home import PRIVATE_NETWORKS
+from flowsight.models.checkpoint import read_checkpoint
+from flowsight.models.runtime import OnnxRuntime, load_model
+from flowsight.models.torch_runtime import TorchRuntime, load_network
+from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.packing import unpack_findings
 from flowsight.service.incidents.store import DOCUMENT, Policy, Store
+from flowsight.service.inference.devices import trial_frames
 from flowsight.service.live.batches import unpack_batch
 from flowsight.service.live.watch import Watch
 
@@ -25,7 +28,7 @@ def test_a_shard_of_version_1_goes_on_from_its_snapshot_into_its_database(tmp_pa
     assert np.unique(batch.rows[["protocol", "fwd_packets", "bwd_packets"]]).tolist() == [(6, 1, 1)]
 
     shutil.copy(VERSION_1 / "incidents.sqlite", tmp_path)
-    store = Store(tmp_path, Policy(PRIVATE_NETWORKS))
+    store = Store(tmp_path, Policy(Layout()))
     store.apply(unpack_findings((VERSION_1 / "findings").read_bytes()))  # stored already, so they add nothing
     watch = Watch(model, SHARD)
     assert watch.restore((VERSION_1 / "snapshot").read_bytes()) == "1-0"
@@ -37,3 +40,9 @@ def test_a_shard_of_version_1_goes_on_from_its_snapshot_into_its_database(tmp_pa
     assert (incident.attacker, incident.model) == ("192.168.1.66", model.hash)
     assert incident.reasons == ["1,000 ports on 192.168.1.10 in 1.2 s, 99% refused"]
     assert incident.confidence == pytest.approx(1, abs=0.005)
+
+
+def test_a_checkpoint_of_version_1_computes_the_same_in_today_s_network():
+    checkpoint, frames = read_checkpoint(VERSION_1 / "checkpoint"), trial_frames().pixels
+    exported, migrated = OnnxRuntime(checkpoint), TorchRuntime(load_network(checkpoint))
+    np.testing.assert_allclose(migrated.encode(frames)[0], exported.encode(frames)[0], atol=1e-3)

@@ -6,20 +6,20 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.random import Generator
 
-from flowsight.capture.addresses import Address
-from flowsight.capture.errors import InputError
 from flowsight.capture.jit import Array
-from flowsight.capture.meter import Expiry, Meter
-from flowsight.capture.packets import PACKET
-from flowsight.capture.sources import Captures
+from flowsight.capture.meter import Expiry
 from flowsight.models.frames import Painted, paint
-from flowsight.models.graphs import Graphs
+from flowsight.models.graphs import HOSTS_PER_SHARD, Graphs
 from flowsight.models.kinds import Kind
 from flowsight.models.scoring import kind_bits
 from flowsight.models.windows import FRAME_ROWS, frames_of
-from flowsight.training.manifest import Labelled
-from flowsight.training.scenarios import Scenario, simulate
-from flowsight.training.variations import BACKGROUND, Traffic, busiest, in_time_order, overlay, vary
+from flowsight.training.evaluation import is_among
+from flowsight.training.labelled_flows import THINNED_KINDS, respace
+from flowsight.training.manifest import EVERY_FOLD, Labelled
+from flowsight.training.material import Material
+from flowsight.training.mixing import BACKGROUND, overlay, subject
+from flowsight.training.scenarios import simulate
+from flowsight.training.variations import Traffic, metered, vary
 
 
 @dataclass(frozen=True)
@@ -28,38 +28,23 @@ class Examples:
     sizes: Array
     open_kinds: Array  # bits
     right_kinds: Array  # bits; 0 for a normal frame
-    usable: Array  # false where attack flows fit the outline of other kinds only
+    usable: Array  # false where an attack capture's flows fit the outline of other kinds only
     attack_rows: Array  # [frame, row]
     ages: Array  # [frame, node]: how many frames before this one each node is
     adjacency: Array
-    capture: Array  # index into the manifest
+    capture: Array  # index into the material
+    fold: Array  # whose traffic is in the frame, be it only as background
 
     @classmethod
     def joined(cls, parts: Sequence["Examples"]) -> "Examples":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
-def read_traffic(capture: Labelled) -> Traffic:
-    captures = Captures([capture.path])
-    batches = list(captures)
-    if captures.errors or not batches:
-        raise InputError(captures.errors[0] if captures.errors else f"{capture.path} holds no IP packets")
-    return Traffic.of(np.concatenate(batches, dtype=PACKET))
-
-
-def _is_among(rows: Array, end: str, hosts: tuple[Address, ...]) -> Array:
-    among = np.full(len(rows), not hosts)
-    for hi, lo in hosts:
-        among |= (rows[f"{end}_hi"] == hi) & (rows[f"{end}_lo"] == lo)
-    return among
-
-
-def _attack_rows(painted: Painted, capture: Labelled) -> Array:
-    rows, heads = painted.rows, painted.heads
-    is_attack = _is_among(rows, "src", capture.attackers) & _is_among(rows, "dst", capture.victims)
-    is_attack &= bool(capture.kinds) & ~_is_background(rows)
-    places = (heads["end"] - heads["size"])[:, None] + np.arange(FRAME_ROWS)
-    return is_attack[np.minimum(places, len(rows) - 1)] & (places < heads["end"][:, None])
+def _in_frames(painted: Painted, chosen: Array) -> Array:
+    """``[frame, row]``, from a truth for each of the batch's rows."""
+    ends = painted.heads["end"][:, None]
+    places = ends - painted.heads["size"][:, None] + np.arange(FRAME_ROWS)
+    return chosen[np.minimum(places, len(chosen) - 1)] & (places < ends)
 
 
 def _is_background(rows: Array) -> Array:
@@ -67,69 +52,85 @@ def _is_background(rows: Array) -> Array:
 
 
 def examples_of(
-    packets: Array, expiry: Expiry, capture: Labelled, number: int, kinds: Sequence[Kind]
+    flows: Array, capture: Labelled, number: int, fold: int, kinds: Sequence[Kind]
 ) -> Iterator[Examples]:
-    graphs, count = Graphs(width=1), 0
-    for frames in frames_of(Meter(expiry).flows([packets])):
+    graphs, count = Graphs(1, min(2 * len(flows) + 1, HOSTS_PER_SHARD)), 0
+    for frames in frames_of([flows], len(flows)):
         painted = paint(frames, kind_bits(kinds))
         # In place of an embedding each frame gets its own number, so that the graphs come back as numbers.
         numbers = np.arange(count + 1, count + 1 + len(painted.heads), dtype=np.float32)[:, None]
         neighbours, adjacency = graphs.link(painted.heads, painted.nodes, numbers)
         count += len(numbers)
-        attack_rows = _attack_rows(painted, capture)
-        attack_kinds = np.bitwise_or.reduce(painted.row_kinds * attack_rows, axis=1)
-        right_kinds = attack_kinds & kind_bits(capture.kinds)
+        rows = painted.rows
+        is_doubtful = bool(capture.kinds) & ~_is_background(rows)  # a victim may be spreading it, unlabelled
+        is_attack = (
+            is_doubtful & is_among(rows, "src", capture.attackers) & is_among(rows, "dst", capture.victims)
+        )
+        attack_rows = _in_frames(painted, is_attack)
+        right_kinds = np.bitwise_or.reduce(painted.row_kinds * attack_rows, axis=1) & kind_bits(capture.kinds)
         yield Examples(
             pixels=painted.pixels,
             sizes=painted.heads["size"],
             open_kinds=painted.kinds,
             right_kinds=right_kinds,
-            usable=(right_kinds != 0) | (attack_kinds == 0),
+            usable=(right_kinds != 0) | ~(painted.row_kinds * _in_frames(painted, is_doubtful)).any(1),
             attack_rows=attack_rows,
             ages=np.where(neighbours[..., 0] > 0, numbers - neighbours[..., 0], 0).astype(np.int64),
             adjacency=adjacency.astype(bool),
             capture=np.full(len(numbers), number),
+            fold=np.full(len(numbers), fold),
         )
 
 
-def varied_packets(
-    capture: Labelled, traffic: Traffic, backgrounds: Sequence[Traffic], random: Generator
-) -> Array:
-    """Attack captures hold the attack alone, so half of all variations get normal work on the same host."""
-    front = vary(traffic, random)
-    if not backgrounds or random.random() < 0.5:
-        return in_time_order(front.packets, random)
-    back = vary(backgrounds[int(random.integers(len(backgrounds)))], random)
-    if not capture.kinds:
-        host, end = busiest(front, "src"), "src"
-    else:
-        host, end = (capture.attackers[0], "src") if capture.attackers else (capture.victims[0], "dst")
-    return in_time_order(overlay(front, host, back, end, random), random)
+def varied_flows(material: Material, expiry: Expiry, random: Generator) -> Array:
+    capture, origin = material
+    if isinstance(origin, np.ndarray):
+        return respace(origin, random, not capture.is_tested and bool(THINNED_KINDS & set(capture.kinds[:1])))
+    return metered(
+        vary(origin if isinstance(origin, Traffic) else simulate(origin, random), random), expiry, random
+    )
+
+
+def _repeats(material: Material) -> int:
+    """Attacks are fewer than benign captures, and each run of a simulation is new."""
+    return (
+        40
+        if callable(material.origin)
+        else 3
+        if material.capture.kinds or not material.capture.is_tested
+        else 1
+    )
 
 
 def build_examples(
-    captures: Sequence[Labelled],
-    traffic: Sequence[Traffic | Scenario],
-    kinds: Sequence[Kind],
-    variations: int,
-    seed: int,
-) -> Iterator[list[Examples]]:
-    """For each capture, its examples. A background comes from the capture's own fold, so folds stay apart."""
-    real = [
-        (capture, each) for capture, each in zip(captures, traffic, strict=True) if isinstance(each, Traffic)
+    materials: Sequence[Material], number: int, kinds: Sequence[Kind], variations: int, seed: int
+) -> list[Examples]:
+    """One capture's, as it is and varied.
+
+    Attack captures hold the attack alone, so half of all variations get normal work on the same host. That
+    comes from the capture's own fold, so folds stay apart.
+    """
+    (capture, origin), random = materials[number], np.random.default_rng([seed, number])
+    backgrounds = [
+        each
+        for each in materials
+        if each.capture.is_tested
+        and not each.capture.kinds
+        and capture.fold in (EVERY_FOLD, each.capture.fold)
     ]
-    for number, (capture, origin) in enumerate(zip(captures, traffic, strict=True)):
-        random = np.random.default_rng([seed, number])
-        backgrounds = [each for other, each in real if other.fold == capture.fold and not other.kinds]
-        parts = (
-            list(examples_of(origin.packets, "live", capture, number, kinds))
-            if isinstance(origin, Traffic)
-            else []
-        )
-        for _ in range(variations * (3 if capture.kinds or not isinstance(origin, Traffic) else 1)):
-            base = origin if isinstance(origin, Traffic) else simulate(origin, random)
-            expiry: Expiry = "cicflowmeter" if random.random() < 0.25 else "live"
-            parts += examples_of(
-                varied_packets(capture, base, backgrounds, random), expiry, capture, number, kinds
+    parts: list[Examples] = []
+    if isinstance(origin, Traffic):
+        parts += examples_of(metered(origin, "live", random), capture, number, capture.fold, kinds)
+    for variation in range(variations * _repeats(materials[number])):
+        random = np.random.default_rng([seed, number, variation + 1])  # so one background changes no other
+        expiry: Expiry = "cicflowmeter" if random.random() < 0.25 else "live"
+        flows, fold = varied_flows(materials[number], expiry, random), capture.fold
+        if backgrounds and random.random() < 0.5:
+            back = backgrounds[int(random.integers(len(backgrounds)))]
+            host, end = subject(capture, flows)
+            flows, fold = (
+                overlay(flows, host, varied_flows(back, expiry, random), end, random),
+                back.capture.fold,
             )
-        yield parts
+        parts += examples_of(flows, capture, number, fold, kinds)
+    return parts

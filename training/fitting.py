@@ -22,18 +22,25 @@ from flowsight.training.manifest import Labelled
 @dataclass(frozen=True)
 class Schedule:
     variations: int = 8  # of each benign capture; attacks, being fewer, get three times as many
-    encoder_steps: int = 1500
+    flow_steps: int = 5000  # without the convolutions, at a quarter of the cost
+    encoder_steps: int = 400
     graph_steps: int = 300
+    gan_steps: int = 2500  # only in the comparison
+    office_hosts: int = 300  # of the simulated week that tests it
     batch: int = 128
     learning_rate: float = 0.005  # the paper's
     weight_decay: float = 0.05
     dropout: float = 0.1
-    feature_dropout: float = 0.1
+    feature_dropout: float = 0.03
     attack_share: float = 0.3  # of each batch
+    emphasis: float = 8  # how much more often, at most, the last steps draw normal frames that look hostile
     smoothing: float = 0.002  # keeps confident frames in order rather than all at 1
 
 
-QUICK = Schedule(variations=1, encoder_steps=100, graph_steps=20)
+QUICK = Schedule(
+    variations=1, flow_steps=200, encoder_steps=40, graph_steps=20, gan_steps=100, office_hosts=30
+)
+_REVIEWED = 100_000  # draws
 
 
 def sampling_weights(
@@ -62,17 +69,24 @@ class Fitting:
     def __init__(
         self, examples: Examples, kinds: Sequence[Kind], weights: Array, schedule: Schedule, seed: int
     ) -> None:
+        torch.set_num_threads(1)  # folds run side by side, and sums then add up the same on any machine
         torch.manual_seed(seed)
         self.network = MCGCN(len(kinds) + 1, schedule.dropout)
         self._examples, self._schedule, self._kinds = examples, schedule, np.array(kinds)
         self._random: Generator = np.random.default_rng(seed)
-        self._cumulative = np.cumsum(weights) / weights.sum()
+        self._weights, self._cumulative = weights, np.cumsum(weights) / weights.sum()
 
     def run(self) -> MCGCN:
         network, schedule = self.network, self._schedule
         self._fit_scaler()
         own = [*network.encoder.parameters(), *network.classifier.own.parameters()]
-        self._descend(own, schedule.encoder_steps, schedule.learning_rate, self._encoder_loss)
+        self._descend(own, schedule.flow_steps, schedule.learning_rate, lambda: self._encoder_loss(False))
+        self._emphasise_mistakes()
+        with torch.no_grad():  # the convolutions join in without disturbing what is learnt
+            network.encoder.embed.weight[:, :WIDTH] = 0
+        self._descend(
+            own, schedule.encoder_steps, schedule.learning_rate / 3, lambda: self._encoder_loss(True)
+        )
 
         batches = np.stack([self._draw(schedule.batch) for _ in range(schedule.graph_steps)])
         needed = np.unique(batches[..., None] - self._examples.ages[batches])
@@ -92,6 +106,20 @@ class Fitting:
 
     def _draw(self, count: int) -> Array:
         return np.searchsorted(self._cumulative, self._random.random(count), "right")
+
+    @torch.no_grad()
+    def _emphasise_mistakes(self) -> None:
+        """One frame in thousands makes a false alarm, and even sampling would hardly show it to the network."""
+        examples, weights = self._examples, self._weights.copy()
+        frames = np.unique(self._draw(_REVIEWED))
+        encoder, parts = self.network.encoder.eval(), torch.from_numpy(examples.pixels[frames]).split(256)
+        logits = self.network.classifier.own(torch.cat([encoder(part, convolve=False)[0] for part in parts]))
+        is_open = self._classes(examples.open_kinds[frames], np.ones(len(frames)))
+        suspicion = 1 - logits.masked_fill(~is_open, -1e4).softmax(1)[:, 0].numpy()
+        is_normal = examples.right_kinds == 0
+        weights[frames] *= 1 + self._schedule.emphasis * suspicion * is_normal[frames]
+        weights[is_normal] *= self._weights[is_normal].sum() / weights[is_normal].sum()
+        self._cumulative = np.cumsum(weights) / weights.sum()
 
     def _fit_scaler(self) -> None:
         pixels = self._examples.pixels[self._draw(4096)]
@@ -124,7 +152,7 @@ class Fitting:
         right = logs.masked_fill(~self._classes(right_bits, right_bits == 0), -1e4).logsumexp(1)
         return -(right + self._schedule.smoothing * (logs * is_open).sum(1)).sum()
 
-    def _encoder_loss(self) -> Tensor:
+    def _encoder_loss(self, convolve: bool) -> Tensor:
         examples, encoder = self._examples, self.network.encoder
         batch = self._draw(self._schedule.batch)
         total = torch.zeros(())
@@ -134,7 +162,7 @@ class Fitting:
             # Hiding whole features keeps the network from leaning on any one of them.
             hidden = torch.rand(len(frames), 1, pixels.shape[2]) < self._schedule.feature_dropout
             hidden[..., 0] = False
-            embeddings, flow_logits = encoder(torch.where(hidden, encoder.mean, pixels))
+            embeddings, flow_logits = encoder(torch.where(hidden, encoder.mean, pixels), convolve)
             targets, present = (
                 torch.from_numpy(examples.attack_rows[frames, :rows]).float(),
                 pixels[..., 0] > 0,
@@ -153,20 +181,17 @@ class Fitting:
         return self._frame_loss(logits, frames) / len(frames)
 
 
+def training_frames(examples: Examples, without: frozenset[int]) -> Array:
+    return examples.usable & ~np.isin(examples.fold, list(without))
+
+
 def fit(
     examples: Examples,
     captures: Sequence[Labelled],
     kinds: Sequence[Kind],
-    without: frozenset[int],
+    chosen: Array,
     schedule: Schedule,
     seed: int,
-) -> MCGCN | None:
-    """Trains on all folds but ``without``. None when they lack either attack frames or normal ones."""
-    chosen = (
-        np.array([capture.fold not in without for capture in captures])[examples.capture] & examples.usable
-    )
-    if len(np.unique(examples.right_kinds[chosen] != 0)) < 2:
-        return None
-    return Fitting(
-        examples, kinds, sampling_weights(examples, captures, chosen, schedule.attack_share), schedule, seed
-    ).run()
+) -> MCGCN:
+    weights = sampling_weights(examples, captures, chosen, schedule.attack_share)
+    return Fitting(examples, kinds, weights, schedule, seed).run()

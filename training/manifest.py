@@ -9,12 +9,14 @@ from pathlib import Path
 
 from flowsight.capture.addresses import Address, parse_address
 from flowsight.capture.errors import InputError
+from flowsight.capture.flow_reader import is_flow_file
 from flowsight.models.kinds import KINDS, Kind
 
 FOLDS = 5
 _NEEDED = ("file", "group")
 _SEPARATORS = ",;\t|"
-_UNASSIGNED = -1
+EVERY_FOLD = -1  # of what only trains, and overlaps nothing that is tested
+_UNASSIGNED = -2
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,9 @@ class Labelled:
     kinds: tuple[Kind, ...]  # any of them is right; empty for a benign capture
     attackers: tuple[Address, ...]  # empty means many
     victims: tuple[Address, ...]
-    credit: str
-    licence: str
+    credit: str = ""
+    licence: str = ""
+    is_tested: bool = True
 
 
 def _name(text: str) -> str:
@@ -85,9 +88,20 @@ def _labelled(folder: Path, row: dict[str, str]) -> Labelled:
     if not fold:
         raise ValueError(f"fold is {row['fold']!r}, not a whole number")
     source, credit, licence = (row.get(key, "") for key in ("source", "source_repo", "licence_if_stated"))
-    number = int(fold[1]) if fold[1] else _UNASSIGNED
+    if (use := _name(row.get("use", ""))) not in ("", "train", "test"):
+        raise ValueError(f"use is {row['use']!r}, not 'train', 'test' or empty")
+    number = int(fold[1]) if fold[1] else EVERY_FOLD if use == "train" else _UNASSIGNED
     return Labelled(
-        folder / name, name, source.lower() or name, number, kinds, attackers, victims, credit, licence
+        folder / name,
+        name,
+        source.lower() or name,
+        number,
+        kinds,
+        attackers,
+        victims,
+        credit,
+        licence,
+        use != "train",
     )
 
 
@@ -121,8 +135,18 @@ def read_manifests(paths: list[Path]) -> list[Labelled]:
             raise InputError(
                 f"the source {capture.source!r} is in two folds, so it would be tested on itself"
             )
-    if len({bool(capture.kinds) for capture in captures}) < 2:
-        raise InputError("the manifest must list both attack and benign captures")
+    if paths and not captures:
+        raise InputError("the manifest lists no captures")
     for capture in sorted(captures, key=lambda capture: (not capture.kinds, capture.kinds, capture.source)):
-        folds.setdefault(capture.source, len(folds) % FOLDS)
+        folds.setdefault(capture.source, sum(fold != EVERY_FOLD for fold in folds.values()) % FOLDS)
     return [replace(capture, fold=folds[capture.source]) for capture in captures]
+
+
+def is_manifest(path: Path) -> bool:
+    """Anything but a flow file, which is told by its name and, for text, by a heading that no manifest has."""
+    if not path.is_file() or not is_flow_file(path):
+        return True
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".csv", ".tsv") and not re.search(
+            rb"(?i)flow[ _]duration", file.read(1 << 14)
+        )

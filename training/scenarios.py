@@ -1,7 +1,7 @@
 """The simulated traffic that joins every training set. It is never tested on."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,8 +14,9 @@ from flowsight.capture.recording import Recording
 from flowsight.capture.sources import Captures
 from flowsight.models.kinds import Kind
 from flowsight.training import simulated_attacks as attacks
+from flowsight.training import simulated_intrusions as intrusions
 from flowsight.training import simulated_work as work
-from flowsight.training.manifest import Labelled
+from flowsight.training.manifest import EVERY_FOLD, Labelled
 from flowsight.training.variations import Traffic
 
 Scenario: TypeAlias = Callable[[Recording], None]
@@ -29,6 +30,20 @@ SCENARIOS: dict[Scenario, Kind | None] = {
     attacks.slow_requests: Kind.SLOW_DOS,
     attacks.password_guessing: Kind.PASSWORD_GUESSING,
     attacks.dns_tunnel: Kind.DNS_ABUSE,
+    attacks.dns_download: Kind.DNS_ABUSE,
+    attacks.generated_domains: Kind.DNS_ABUSE,
+    attacks.service_sweep: Kind.HOST_SWEEP,
+    intrusions.web_scan: Kind.WEB_ATTACK,
+    intrusions.injection: Kind.WEB_ATTACK,
+    intrusions.web_login_guessing: Kind.PASSWORD_GUESSING,
+    intrusions.http_flood: Kind.FLOOD,
+    intrusions.kerberos_spray: Kind.PASSWORD_GUESSING,
+    intrusions.beacon: Kind.COMMAND_AND_CONTROL,
+    intrusions.lateral_movement: Kind.LATERAL_MOVEMENT,
+    work.stub_resolver: None,
+    work.kerberos_logins: None,
+    work.browser: None,
+    work.mail_relay: None,
     work.busy_web_server: None,
     work.busy_udp_server: None,
     work.resolver: None,
@@ -50,14 +65,9 @@ def simulate(scenario: Scenario, random: Generator) -> Traffic:
     return Traffic.of(np.concatenate(list(Captures([io.BytesIO(recording.pcap())])), dtype=PACKET))
 
 
-def simulated_captures(folds: Iterable[int]) -> tuple[list[Labelled], list[Scenario]]:
-    """Each scenario once in each fold, since it borrows its background from that fold's real captures."""
-    captures, scenarios = [], []
-    for fold in folds:
-        for scenario, kind in SCENARIOS.items():
-            name, kinds = f"simulated {scenario.__name__}", () if kind is None else (kind,)
-            host, server = (parse_address(attacks.HOST),), (parse_address(attacks.SERVER),)
-            attackers, victims = ((), server) if scenario in _FROM_MANY else (host, ())
-            captures.append(Labelled(Path(), name, name, fold, kinds, attackers, victims, "", ""))
-            scenarios.append(scenario)
-    return captures, scenarios
+def simulated_captures() -> Iterator[tuple[Labelled, Scenario]]:
+    for scenario, kind in SCENARIOS.items():
+        name, kinds = f"simulated {scenario.__name__}", () if kind is None else (kind,)
+        host, server = (parse_address(attacks.HOST),), (parse_address(attacks.SERVER),)
+        attackers, victims = ((), server) if scenario in _FROM_MANY else (host, ())
+        yield Labelled(Path(), name, name, EVERY_FOLD, kinds, attackers, victims, is_tested=False), scenario

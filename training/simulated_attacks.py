@@ -67,11 +67,12 @@ def port_scan(r: Recording) -> None:
 
 def host_sweep(r: Recording) -> None:
     alive = r.random.choice([0, 0, 0.05, 0.2, 0.6])
+    alive = alive if r.random.random() < 0.8 else 0.8  # on its own network, ARP has weeded out the absent
     prober, pings = _Prober(r, alive * 0.7, alive * 0.3), r.random.random() < 0.2
     ports = r.random.sample([*SERVICES, r.random.randrange(1025, 60_000)], r.random.choice([1, 1, 1, 2, 3]))
     if prober.flags is None:
         ports = [r.random.choice((*_AMPLIFIERS[2:], 1434, 5060))]
-    for number, time in enumerate(moments(r, r.count(20, 400) * len(ports), r.between(1e-4, 30))):
+    for number, time in enumerate(moments(r, r.count(8, 400) * len(ports), r.between(1e-4, 30))):
         target = stranger(number // len(ports))
         if not pings:
             prober.probe(time, (target, ports[number % len(ports)]))
@@ -149,6 +150,7 @@ def ssh_opening(r: Recording) -> list[Turn]:
 def password_guessing(r: Recording) -> None:
     is_ssh = r.random.random() < 0.5
     port = r.random.choice([22, 22, 22, 2222] if is_ssh else [21, 21, 23, 25, 110, 143, 1433, 3306, 5432])
+    port = port if r.random.random() < 0.8 else r.random.randrange(1025, 30_000)
     opening = ssh_opening(r) if is_ssh else [(0, r.count(20, 120), 0.005)]
     tries, penalty, refusal = r.count(1, 6), r.random.choice([0.002, 0.3, 2, 3]), r.count(22, 80)
     round_trip, pause = r.between(2e-4, 0.1), r.between(1e-3, 5)
@@ -171,3 +173,55 @@ def dns_tunnel(r: Recording) -> None:
         asked = round(largest * (1 - spread * r.random.random()))
         answered = asked + round(reply * (1 - spread * r.random.random()))
         r.exchange(time, client if keeps_port else r.client(HOST), (SERVER, 53), asked, answered, round_trip)
+
+
+def dns_download(r: Recording) -> None:
+    """Short questions, and answers that are filled to the brim."""
+    asked, answered, round_trip = r.count(35, 70), r.count(220, 1100), r.between(1e-3, 0.2)
+    other = r.random.choice([0, 0, r.count(35, 60)])  # some tools ask something else before each part
+    for time in moments(r, r.count(60, 600), r.between(0.02, 1.5)):
+        if other:
+            r.exchange(
+                time, r.client(HOST), (SERVER, 53), other, other + r.random.choice([0, 30]), round_trip
+            )
+        r.exchange(
+            time + 2 * round_trip,
+            r.client(HOST),
+            (SERVER, 53),
+            asked + r.random.randrange(2),
+            answered,
+            round_trip,
+        )
+
+
+def generated_domains(r: Recording) -> None:
+    """Names of about one length, none of which exists: each answer is the question and the zone's SOA record."""
+    length, spread, round_trip = r.count(30, 55), r.random.choice([0, 0, 2, 8]), r.between(1e-3, 0.1)
+    zones, lost = [r.count(55, 80) for _ in range(r.count(1, 5))], r.random.choice([0, 0, 0.05, 0.25])
+    resolvers = [SERVER, stranger(1)][: r.random.choice([1, 1, 2])]
+    for time in moments(r, r.count(100, 900), r.between(0.02, 1)):
+        client, asked = r.client(HOST), length + r.random.randint(0, spread)
+        for attempt, resolver in enumerate(resolvers):
+            answered = (asked + r.random.choice(zones)) * (r.random.random() >= lost)
+            r.exchange(time + attempt, client, (resolver, 53), asked, answered, round_trip)
+            if answered:
+                break
+
+
+def service_sweep(r: Recording) -> None:
+    """A worm or a spam bot: a few words with each of many hosts, on one port."""
+    port, alive = (
+        r.random.choice([21, 22, 23, 25, 25, 25, 445, 1433, 3389, 5900, 6379]),
+        r.random.uniform(0.4, 1),
+    )
+    words, hosts = r.count(1, 4), r.count(40, 2000)
+    for time in moments(r, r.count(40, 300), r.between(5e-3, 1)):
+        target = (stranger(r.random.randrange(hosts)), port)
+        if r.random.random() < alive:
+            turns = [
+                (r.count(15, 60), r.count(20, 150), r.between(0.001, 0.5))
+                for _ in range(r.count(1, words + 1))
+            ]
+            r.connection(time, HOST, target, r.between(0.02, 0.3), [(0, r.count(20, 130), 0.05), *turns])
+        else:
+            r.send(time, r.client(HOST), target, flags=SYN)

@@ -31,7 +31,7 @@ def busy_web_server(r: Recording) -> None:
 
 def busy_udp_server(r: Recording) -> None:
     port, clients = r.random.choice([53, 53, 123, 514, 1812]), r.count(5, 5000)
-    for time in moments(r, 800, r.between(5e-5, 0.05)):
+    for time in moments(r, 800, r.between(3e-4, 0.05)):
         sizes = (
             (48, 48)
             if port == 123
@@ -199,4 +199,76 @@ def windows_desktop(r: Recording) -> None:
         turns = _requests(
             r, 2 if port == 135 else r.count(4, 30), 200, r.count(150, 3000), r.between(0.001, 1)
         )
+        if port == 445:  # logs in with a ticket, and at times saves a document
+            turns = [(250, 500, 0.001), (r.count(500, 3500), 260, 0.003), *turns]
+            turns += [(r.count(5000, 60_000), 84, 0.01)] * (r.random.random() < 0.1)
         r.connection(time, HOST, (server, port), round_trip, turns)
+
+
+def stub_resolver(r: Recording) -> None:
+    """A desktop's or a device's look-ups: a few names again and again, in bursts, and some that fail."""
+    names = [(size := r.count(26, 70), size + r.count(16, 300)) for _ in range(r.count(1, 200))]
+    pairs, lost, round_trip = r.random.random() < 0.5, r.random.choice([0, 0, 0.05, 1]), r.between(1e-3, 0.1)
+    for time in moments(r, r.count(50, 500), r.between(0.05 if len(names) > 20 else 1, 30)):
+        asked, answered = names[int(len(names) * r.random.random() ** 2)]
+        for extra in (0, r.count(12, 60))[: 1 + pairs]:  # A and AAAA
+            answer = (answered + extra) * (r.random.random() >= lost)
+            r.exchange(time, r.client(HOST), (SERVER, 53), asked, answer, round_trip * r.between(0.3, 3))
+
+
+def browser(r: Recording) -> None:
+    """Pages with parts from many hosts, and connections that are opened ahead and never used."""
+    blocked, sites = r.random.choice([0, 0, 0.1, 0.4]), r.count(3, 200)
+    for time in moments(r, r.count(40, 300), r.between(0.01, 1)):
+        site, draw = (
+            (stranger(int(sites * r.random.random() ** 2)), r.random.choice([443, 443, 443, 80])),
+            r.random.random(),
+        )
+        if draw < blocked:
+            client = r.client(HOST)
+            for delay in (0, 1, 3):
+                r.send(time + delay, client, site, flags=SYN)
+        else:
+            hello = [(r.count(517, 1900), r.count(150, 5000), 0.002)] * (site[1] == 443)
+            fetches = _requests(r, r.count(1, 4) * (draw < 0.85), 600, r.count(300, 8000), r.between(0.01, 3))
+            r.connection(time, HOST, site, r.between(0.005, 0.15), hello + fetches)
+
+
+def mail_relay(r: Recording) -> None:
+    """Delivers whole messages, mostly over TLS, to a few big providers and a tail of small ones."""
+    domains = r.count(5, 300)
+    for time in moments(r, r.count(30, 150), r.between(0.3, 30)):
+        greeting = [
+            (0, r.count(30, 120), 0.05),
+            (25, r.count(100, 250), 0.01),
+            (10, 30, 0.01),
+            (r.count(250, 520), r.count(2500, 6000), 0.01),
+        ]
+        message = [*_requests(r, 3, 60, 60, 0.02), (r.count(2000, 40_000), 80, 0.3)]
+        r.connection(
+            time,
+            HOST,
+            (stranger(int(domains * r.random.random() ** 3)), 25),
+            r.between(0.01, 0.2),
+            greeting + message,
+        )
+
+
+def kerberos_logins(r: Recording) -> None:
+    """A server or a script that gets ticket after ticket, at times after being told to authenticate first."""
+    over_udp, round_trip, challenged = (
+        r.random.random() < 0.6,
+        r.between(2e-4, 0.01),
+        r.random.choice([0, 0.5, 1]),
+    )
+    asked, granted = r.count(170, 330), r.count(550, 1500)
+    for time in moments(r, r.count(15, 150), r.between(0.02, 5)):
+        steps = [(asked, r.count(170, 260))] * (r.random.random() < challenged)
+        steps += [(asked + r.random.choice([0, 20, 80]), granted), (granted + 150, granted - 100)][
+            : r.count(1, 2)
+        ]
+        for sizes in steps:
+            if over_udp:
+                r.exchange(time := time + 0.01, r.client(HOST), (SERVER, 88), *sizes, round_trip)
+            else:
+                time = r.connection(time, HOST, (SERVER, 88), round_trip, [(*sizes, 0.002)])

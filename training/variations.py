@@ -3,22 +3,22 @@
 Attack and benign captures are varied alike, so that no trace of varying can stand in for the label.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
-from flowsight.capture.addresses import Address
 from flowsight.capture.jit import Array
-from flowsight.capture.packets import ACK, PACKET, SYN, TCP
+from flowsight.capture.meter import Expiry, Meter
+from flowsight.capture.packets import ACK, FIN, RST, SYN, TCP
 from flowsight.models.services import DNS, HOUSEKEEPING, SERVICE_OF_PORT, WINDOWS_ADMIN
+from flowsight.training.mixing import joined
 
 MAX_CONNECTIONS = 2500  # in one variation, which keeps a few huge captures from filling the training set
 MAX_PACKETS = 40_000
-BACKGROUND = 0x0100 << 48  # the upper half of a background host's address: 100::/64, which no network uses
 _NS = 10**9
 _LONGEST_PAUSE = 600 * _NS  # some captures join runs that are days apart
+_KERBEROS = 88
 _OTHER_PORTS = (22, 80, 443, 443, 8080, 21, 3389, 4444, 7000, 9001, 50050)
 
 
@@ -86,20 +86,35 @@ def move_service(traffic: Traffic, random: Generator) -> None:
     """Moves the busiest TCP service to another port, unless its port is part of what it is."""
     packets = traffic.packets
     ports = packets["dst_port"][(packets["protocol"] == TCP) & (packets["flags"] & (SYN | ACK) == SYN)]
-    if len(ports) and SERVICE_OF_PORT[old := np.bincount(ports).argmax()] not in (
-        DNS,
-        WINDOWS_ADMIN,
-        HOUSEKEEPING,
-    ):
+    old = np.bincount(ports).argmax() if len(ports) else _KERBEROS
+    if old != _KERBEROS and SERVICE_OF_PORT[old] not in (DNS, WINDOWS_ADMIN, HOUSEKEEPING):
         new = random.choice(_OTHER_PORTS)
         for name in ("src_port", "dst_port"):
             packets[name][packets[name] == old] = new
+
+
+def change_stack(traffic: Traffic, random: Generator) -> Traffic:
+    """Systems differ in how often they acknowledge, and Windows often ends a connection with a reset."""
+    packets = traffic.packets
+    flags, is_tcp = packets["flags"], packets["protocol"] == TCP
+    order = np.argsort(traffic.connection, kind="stable")
+    carried = np.cumsum(packets["payload"][order] > 0)
+    opens = np.diff(traffic.connection[order], prepend=-1) != 0
+    has_talked = np.empty(len(order), bool)
+    has_talked[order] = carried > carried[np.flatnonzero(opens)[np.cumsum(opens) - 1]]
+    is_idle = is_tcp & has_talked & (packets["payload"] == 0)
+    lost = is_idle & (flags == ACK) & (random.random(len(flags)) < random.choice([0, 0, 0.5]))
+    if random.random() < 0.15:
+        is_closing, resets = is_idle & (flags & FIN > 0), traffic.forward == (random.random() < 0.5)
+        flags[is_closing & resets] = RST | ACK
+    return traffic.only(~lost)
 
 
 def vary(traffic: Traffic, random: Generator) -> Traffic:
     traffic = excerpt(traffic, random)
     retime(traffic, random)
     resize(traffic, random)
+    traffic = change_stack(traffic, random)
     if random.random() < 0.25:
         move_service(traffic, random)
     if random.random() < 0.12:
@@ -109,32 +124,7 @@ def vary(traffic: Traffic, random: Generator) -> Traffic:
     return traffic.only(~lost)
 
 
-def busiest(traffic: Traffic, end: str) -> Address:
-    """The host that is the originator (``src``) or responder (``dst``) of most connections."""
-    firsts = traffic.packets[np.unique(traffic.connection, return_index=True)[1]]
-    return Counter(firsts[[f"{end}_hi", f"{end}_lo"]].tolist()).most_common(1)[0][0]
-
-
-def rename(packets: Array, old: Address, new: Address) -> None:
-    for end in ("src", "dst"):
-        chosen = (packets[f"{end}_hi"] == old[0]) & (packets[f"{end}_lo"] == old[1])
-        packets[f"{end}_hi"][chosen], packets[f"{end}_lo"][chosen] = new
-
-
-def overlay(front: Traffic, host: Address, back: Traffic, end: str, random: Generator) -> Array:
-    """Gives ``host`` the work of the background's busiest host as well. Other background hosts stay apart."""
-    old = busiest(back, end)
-    packets = back.packets.copy()
-    packets["src_hi"] = packets["dst_hi"] = BACKGROUND
-    rename(packets, (BACKGROUND, old[1]), host)
-    moment = (
-        random.choice(front.packets["time_ns"]) if random.random() < 0.5 else front.packets["time_ns"].min()
-    )
-    packets["time_ns"] += moment - random.choice(packets["time_ns"])
-    return np.concatenate([front.packets, packets], dtype=PACKET)
-
-
-def in_time_order(packets: Array, random: Generator) -> Array:
-    packets = packets.take(np.argsort(packets["time_ns"], kind="stable"))
+def metered(traffic: Traffic, expiry: Expiry, random: Generator) -> Array:
+    packets = traffic.packets.take(np.argsort(traffic.packets["time_ns"], kind="stable"))
     packets["time_ns"] += 10**18 + random.integers(_NS) - packets["time_ns"][0]
-    return packets
+    return joined(Meter(expiry, max(len(packets), 16)).flows([packets]))

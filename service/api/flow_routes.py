@@ -18,7 +18,7 @@ from flowsight.models.runtime import Model
 from flowsight.service.api.base import counting, problems
 from flowsight.service.api.json_flows import BATCH, read_json_flows
 from flowsight.service.api.score import Verdicts, is_json, score_body
-from flowsight.service.incidents.home import Networks
+from flowsight.service.incidents.home import Layout
 from flowsight.service.live.buffer import Buffer
 from flowsight.service.metrics import Metrics
 
@@ -71,7 +71,7 @@ def describe_inputs(app: FastAPI) -> None:
     document["security"] = [{"bearer": []}, {"basic": []}, {}]
 
 
-def add_flow_routes(app: FastAPI, model: Model, home: Networks, buffer: Buffer, metrics: Metrics) -> None:
+def add_flow_routes(app: FastAPI, model: Model, layout: Layout, buffer: Buffer, metrics: Metrics) -> None:
     encoder, admitted, threads = (
         TypeAdapter(Verdicts),
         anyio.CapacityLimiter(MAX_REQUESTS),
@@ -88,7 +88,7 @@ def add_flow_routes(app: FastAPI, model: Model, home: Networks, buffer: Buffer, 
 
     def answer(body: BinaryIO) -> Response:
         with metrics.stage("score").time():
-            verdicts = score_body(body, model, home)
+            verdicts = score_body(body, model, layout)
         metrics.add("score_flows_total", verdicts.coverage.flows)
         for incident in verdicts.incidents:
             metrics.add("score_incidents_total", 1, incident.kind)

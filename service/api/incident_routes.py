@@ -19,7 +19,7 @@ KindName = StrEnum("KindName", list(KINDS))  # type: ignore[misc]
 SeverityName = StrEnum("SeverityName", [severity.label for severity in Severity])  # type: ignore[misc]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredIncident(Incident):
     status: Literal["open", "ended"]
     """It ends after a quiet period that suits its kind, and new activity reopens it."""

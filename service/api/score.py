@@ -18,7 +18,7 @@ from flowsight.capture.sources import Captures
 from flowsight.capture.tables import to_table
 from flowsight.models.runtime import Model
 from flowsight.service.api.json_flows import read_json_flows
-from flowsight.service.incidents.home import Networks
+from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.records import Report
 from flowsight.service.pipeline import Analysis, scan_captures
 
@@ -54,15 +54,15 @@ def _verdicts(analysis: Analysis, places: Array) -> list[Any]:
     return [{"score": score, "kind": kind or None, "attack": attack} for score, kind, attack in rows]
 
 
-def score_flows(flows: Array, model: Model, home: Networks) -> Verdicts:
+def score_flows(flows: Array, model: Model, layout: Layout) -> Verdicts:
     order = np.argsort(flows["start"], kind="stable")
-    analysis = Analysis(model, home, most_flows=len(flows))
+    analysis = Analysis(model, layout, most_flows=len(flows))
     analysis.run([flows.take(order)])
     return Verdicts(**vars(analysis.report()), flows=_verdicts(analysis, np.argsort(order)))
 
 
-def score_capture(stream: BinaryIO, model: Model, home: Networks) -> Verdicts:
-    captures, analysis = Captures([stream], max_bytes=MAX_CAPTURE_BYTES), Analysis(model, home)
+def score_capture(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
+    captures, analysis = Captures([stream], max_bytes=MAX_CAPTURE_BYTES), Analysis(model, layout)
     identities: list[dict[str, Any]] = []
 
     def note_identities(batches: Iterator[Array]) -> Iterator[Array]:
@@ -91,9 +91,9 @@ def is_json(stream: BinaryIO) -> bool:
     )
 
 
-def score_body(stream: BinaryIO, model: Model, home: Networks) -> Verdicts:
+def score_body(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
     if not stream.seek(0, io.SEEK_END):
         raise InputError("the request has no body; send JSON flows or a capture")
     if not is_json(stream):
-        return score_capture(stream, model, home)
-    return score_flows(read_json_flows(stream), model, home)
+        return score_capture(stream, model, layout)
+    return score_flows(read_json_flows(stream), model, layout)

@@ -18,7 +18,7 @@ from flowsight.service.commands.terminal import (
     report_problems,
     require_some_input,
 )
-from flowsight.service.incidents.home import Networks
+from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.wording import counted
 from flowsight.service.outputs.summary import counter_notes, printable, skipped_note, summary
 
@@ -44,7 +44,7 @@ def scan(
     captures: Captures,
     model: Path | None,
     threshold: float | None,
-    home_networks: Networks,
+    layout: Layout,
     max_flows: int,
     eve: Path | None,
     scores: Path | None,
@@ -56,7 +56,7 @@ def scan(
     from flowsight.service.pipeline import Analysis, scan_captures
 
     check_outputs(captures, eve, scores)
-    analysis = Analysis(load_model(model).at(threshold), home_networks)
+    analysis = Analysis(load_model(model).at(threshold), layout)
     with contextlib.ExitStack() as outputs:  # opened first, so that a bad path shows before a long scan
         eve_draft = outputs.enter_context(replacing(eve)) if eve else None
         if scores:

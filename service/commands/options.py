@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import click
 
-from flowsight.service.incidents.home import PRIVATE_NETWORKS
+from flowsight.service.incidents.home import PRIVATE_NETWORKS, Role
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -38,6 +38,20 @@ class NetworkList(click.ParamType):  # type: ignore[type-arg]
         text = value if isinstance(value, str) else ",".join(map(str, value))
         try:
             return tuple(ip_network(part, strict=False) for part in re.findall(r"[^,;\s]+", text))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+class HostRole(click.ParamType):  # type: ignore[type-arg]
+    name = "ROLE=CIDR"
+    envvar_list_splitter = ","
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[Role, IPv4Network | IPv6Network]:
+        role, _, hosts = (part.strip() for part in value.partition("="))
+        if role.lower() not in list(Role):
+            self.fail(f"{value!r} is not ROLE=CIDR with one of {', '.join(Role)}", param, ctx)
+        try:
+            return Role(role.lower()), ip_network(hosts, strict=False)
         except ValueError as error:
             self.fail(str(error), param, ctx)
 
@@ -112,6 +126,13 @@ home_networks = option(
     show_default="private, link-local and loopback",
     help="Your own addresses. They set direction and severity, never a score.",
 )
+roles = option(
+    "roles",
+    "--role",
+    type=HostRole(),
+    multiple=True,
+    help=f"Excuse what these hosts must do as a {', '.join(Role)}; may be repeated.",
+)
 max_flows = option(
     "--max-flows",
     type=click.IntRange(16, 1 << 26),
@@ -124,6 +145,32 @@ def several(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]
     return lambda command: functools.reduce(
         lambda inner, decorate: decorate(inner), reversed(decorators), command
     )
+
+
+layout = several(home_networks, roles)
+state = option(
+    "--state",
+    type=FOLDER,
+    default=lambda: Path(
+        os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser(), "flowsight"
+    ),
+    show_default="~/.local/state/flowsight",
+    help="The folder of the incident database.",
+)
+learning = several(
+    option(
+        "--learning-hours",
+        type=click.IntRange(0),
+        default=24,
+        help="Hours of traffic before kinds that resemble daily work notify.",
+    ),
+    option(
+        "--false-alarms",
+        type=click.FloatRange(0, 1000),
+        default=1.0,
+        help="False alarms a day that the site's own thresholds aim for.",
+    ),
+)
 
 
 def listen(default: str | None, purpose: str = "") -> Callable[[_Command], _Command]:
@@ -187,15 +234,7 @@ capturing = several(
 )
 site = several(
     listen("127.0.0.1:8000"),
-    option(
-        "--state",
-        type=FOLDER,
-        default=lambda: Path(
-            os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser(), "flowsight"
-        ),
-        show_default="~/.local/state/flowsight",
-        help="The folder of the incident database.",
-    ),
+    state,
     option(
         "--retention-days", type=click.IntRange(1), default=90, help="How long an ended incident is kept."
     ),
@@ -231,6 +270,7 @@ site = several(
     sending,
     model,
     threshold,
-    home_networks,
+    layout,
+    learning,
     config,
 )

@@ -13,6 +13,7 @@ from flowsight.service.api.flow_routes import add_flow_routes, describe_inputs
 from flowsight.service.api.incident_routes import add_incident_routes
 from flowsight.service.api.inference_routes import add_inference_routes
 from flowsight.service.api.listening import Server
+from flowsight.service.api.normal_routes import add_normal_routes
 from flowsight.service.api.score import score_body
 from flowsight.service.demo import demo_capture
 from flowsight.service.incidents.store import Policy, Store
@@ -26,6 +27,7 @@ from flowsight.service.live.site import Site
 from flowsight.service.live.warm_up import warm_up
 from flowsight.service.live.watch import Watch
 from flowsight.service.metrics import Metrics
+from flowsight.service.normal.calibrated import open_calibration
 from flowsight.service.outputs.alertmanager import Alertmanager
 from flowsight.service.outputs.logs import EveFile, Log, Syslog
 from flowsight.service.transport.collector import collect
@@ -67,6 +69,9 @@ def run_site(
         site = Site(
             Store(settings.state, policy), logs, [*map(Alertmanager, settings.alertmanager)], metrics, life
         )
+        if model.calibration is not None:
+            with site.store.transaction():
+                site.store.normal.habits.adopt(open_calibration(model.calibration))
         streams = Streams(settings.redis, metrics) if settings.redis else None
         if streams:
             streams.check()
@@ -77,13 +82,14 @@ def run_site(
             )
 
         app = base_app(metrics, is_ready, token, settings.max_upload << 20)
-        add_flow_routes(app, model, policy.home, buffer, metrics)
+        add_flow_routes(app, model, policy.layout, buffer, metrics)
         add_inference_routes(app, Versions(model, metrics), is_ready, metrics)
         add_incident_routes(app, site.store)
+        add_normal_routes(app, site.store.review, model.threshold)
         describe_inputs(app)
         server, watch = Server(app, port), Watch(model)
         warm_up(model)
-        score_body(io.BytesIO(demo_capture()), model, policy.home)
+        score_body(io.BytesIO(demo_capture()), model, policy.layout)
 
         def detect(batch: Batch) -> None:
             with metrics.stage("detect").time():

@@ -1,21 +1,23 @@
-"""Merges findings into incidents."""
+"""Merges one subject's findings into an incident."""
 
-from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from flowsight.capture.addresses import Address, community_id, to_ip
-from flowsight.capture.jit import Record
+import numpy as np
+
+from flowsight.capture.addresses import community_id, is_within, to_ip
+from flowsight.capture.jit import Array, Record
 from flowsight.capture.packets import SCTP, TCP, UDP
 from flowsight.capture.schema import SECOND
+from flowsight.models.kinds import Kind
 from flowsight.models.views import View
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
-from flowsight.service.incidents.findings import Finding, Subject
+from flowsight.service.incidents.evidence import suffices
+from flowsight.service.incidents.findings import Detector, Finding, Subject
 from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.records import Evidence, Incident, utc
 from flowsight.service.incidents.tally import Tally
 from flowsight.service.incidents.wording import protocol_name, reasons
 
-MAX_INCIDENTS = 10_000
 MAX_WINDOWS = 256  # remembered by one incident
 SUSTAINED_FLOWS, SUSTAINED_TIME = 1000, 3600 * SECOND  # an incident past both is one level more severe
 _DIRECTIONS = {
@@ -48,15 +50,17 @@ def evidence_of(row: Record) -> Evidence:
 
 @dataclass
 class Case:
-    """An incident while it gathers findings.
+    """Findings about one subject. It is an incident once a detector stands behind it.
 
-    One flow is in up to three views, so each view has its own tally and the fullest speaks for all.
+    One flow is in up to three views and can be found by several detectors, so each pair of those has its
+    own tally, and the fullest speaks for all.
     """
 
     subject: Subject
-    confidence: float = 0.0
     model: str = ""  # of the latest finding
-    tallies: dict[View, Tally] = field(default_factory=dict)
+    confidences: dict[Detector, float] = field(default_factory=dict)
+    standing: set[Detector] = field(default_factory=set)
+    tallies: dict[tuple[Detector, View], Tally] = field(default_factory=dict)
     windows: set[tuple[int, ...]] = field(default_factory=set)
 
     @property
@@ -64,83 +68,64 @@ class Case:
         return self.subject.id
 
     def add(self, finding: Finding) -> None:
-        window = (int(finding.view), *finding.window)
+        detector, key = finding.detector, (finding.detector, finding.view)
+        window = (int(detector), int(finding.view), *finding.window)
         is_first = window not in self.windows and len(self.windows) < MAX_WINDOWS
         if is_first:
             self.windows.add(window)
-        self.confidence, self.model = max(self.confidence, finding.confidence), finding.model
-        self.tallies.setdefault(finding.view, Tally()).add(
-            finding.rows if is_first else finding.rows[-finding.fresh :]
-        )
+        self.confidences[detector] = max(self.confidences.get(detector, 0), finding.confidence)
+        self.model = finding.model
+        rows = finding.rows if is_first else finding.rows[-finding.fresh :]
+        if detector not in self.standing:
+            rows = self._latest_run(key, rows)
+        self.tallies.setdefault(key, Tally()).add(rows)
+        if detector not in self.standing and suffices(detector, self.subject.kind, self.tallies[key]):
+            self.standing.add(detector)
+
+    def _latest_run(self, key: tuple[Detector, View], rows: Array) -> Array:
+        """Scraps that are far apart never add up to an incident, unless that is simply their pace."""
+        earlier = self.tallies[key].starts if key in self.tallies else rows["start"][:0]
+        starts = np.sort(np.concatenate([earlier, rows["start"]]))
+        gaps, quiet = np.diff(starts), min(CATALOGUE[self.subject.kind].quiet_minutes, 60) * 60 * SECOND
+        if gaps.max(initial=0) <= quiet:
+            return rows
+        resumed = starts[1:][gaps > max(quiet, 20 * np.median(gaps))]
+        if not len(resumed) or resumed[-1] > rows["start"].max():
+            return rows
+        self.tallies.pop(key, None)
+        return rows[rows["start"] >= resumed[-1]]
 
     def describe(self, home: Networks) -> Incident:
-        def is_home(address: Address) -> bool:
-            return any(to_ip(address) in network for network in home)
-
         kind, entry = self.subject.kind, CATALOGUE[self.subject.kind]
-        tally = max((self.tallies[view] for view in sorted(self.tallies)), key=lambda tally: tally.flows)
+        detectors = sorted(self.standing or self.confidences)
+        tallies = [self.tallies[key] for key in sorted(self.tallies) if key[0] in detectors]
+        tally = max(tallies, key=lambda tally: tally.flows)
         attacker, victim = tally.sources.top, tally.targets.top
-        severity = entry.from_home if is_home(attacker) else entry.from_outside
-        if tally.flows >= SUSTAINED_FLOWS and tally.last - tally.first >= SUSTAINED_TIME:
+        severity = entry.from_home if is_within(attacker, home) else entry.from_outside
+        if Detector.NETWORK not in detectors:  # a statistic alone never passes the notification budget
+            is_slight = kind == Kind.LATERAL_MOVEMENT and not suffices(Detector.NETWORK, kind, tally)
+            severity = max(
+                severity, Severity.MEDIUM if is_slight else Severity.HIGH
+            )  # people log in to new hosts daily
+        elif tally.flows >= SUSTAINED_FLOWS and tally.last - tally.first >= SUSTAINED_TIME:
             severity = Severity(max(severity - 1, Severity.CRITICAL))
         return Incident(
             id=self.id,
             kind=kind.label,
             severity=severity.label,
-            confidence=self.confidence,
+            confidence=max(self.confidences[each] for each in detectors),
             attacker=str(to_ip(attacker)),
             attackers=min(tally.sources.count, tally.flows),
             victim=str(to_ip(victim)),
             victims=min(tally.targets.count, tally.flows),
-            direction=_DIRECTIONS[is_home(attacker), is_home(victim)],
-            first_seen=utc(min(tally.first for tally in self.tallies.values())),
-            last_seen=utc(max(tally.last for tally in self.tallies.values())),
+            direction=_DIRECTIONS[is_within(attacker, home), is_within(victim, home)],
+            first_seen=utc(min(tally.first for tally in tallies)),
+            last_seen=utc(max(tally.last for tally in tallies)),
             flows=tally.flows,
             stage=entry.stage,
             technique=entry.technique,
             model=self.model,
-            reasons=reasons(kind, tally),
+            reasons=reasons(kind, tally, detectors),
             evidence=[evidence_of(row) for row in tally.sample],
+            detectors=[each.label for each in detectors],
         )
-
-
-def by_urgency(incident: Incident) -> tuple[int, float, float, str]:
-    return (
-        Severity[incident.severity.upper()],
-        -incident.confidence,
-        incident.first_seen.timestamp(),
-        incident.id,
-    )
-
-
-class Casebook:
-    """Past its cap it closes the case that has been quiet longest: that is kept, but gathers no more."""
-
-    def __init__(self, home: Networks, capacity: int = MAX_INCIDENTS) -> None:
-        self._home, self._capacity = home, capacity
-        self._open: OrderedDict[Subject, Case] = OrderedDict()
-        self._closed: dict[str, Incident] = {}
-        self.dropped = 0
-
-    def add(self, finding: Finding) -> None:
-        if finding.subject not in self._open:
-            self._open[finding.subject] = Case(finding.subject)
-        self._open[finding.subject].add(finding)
-        self._open.move_to_end(finding.subject)
-        if len(self._open) > self._capacity:
-            self._close(self._open.popitem(last=False)[1], self._closed)
-        if len(self._closed) > 2 * self._capacity:
-            kept = sorted(self._closed.values(), key=by_urgency)[: self._capacity]
-            self.dropped += len(self._closed) - len(kept)
-            self._closed = {incident.id: incident for incident in kept}
-
-    def _close(self, case: Case, closed: dict[str, Incident]) -> None:
-        """When a case is closed twice, its fuller part stands."""
-        incident = case.describe(self._home)
-        closed[case.id] = max(closed.get(case.id, incident), incident, key=lambda each: each.flows)
-
-    def incidents(self) -> list[Incident]:
-        closed = dict(self._closed)
-        for case in self._open.values():
-            self._close(case, closed)
-        return sorted(closed.values(), key=by_urgency)

@@ -27,6 +27,9 @@ class Entry(NamedTuple):
     from_home: Severity  # when the attacker is inside the home networks
     from_outside: Severity
     quiet_minutes: int = 30  # without a finding, after which a live incident ends
+    needs_normal: bool = (
+        False  # it looks like daily work, so it does not notify while the site is being learnt
+    )
 
 
 CRITICAL, HIGH, MEDIUM, LOW = Severity
@@ -39,12 +42,12 @@ CATALOGUE = {
     Kind.PASSWORD_GUESSING: Entry("Password guessing", "foothold", "T1110", "attacker", HIGH, MEDIUM),
     Kind.WEB_ATTACK: Entry("Web attack", "foothold", "T1190", "attacker", HIGH, MEDIUM),
     Kind.COMMAND_AND_CONTROL: Entry(
-        "Command and control", "command_and_control", "T1071", "pair", CRITICAL, MEDIUM, 1440
+        "Command and control", "command_and_control", "T1071", "pair", CRITICAL, MEDIUM, 1440, True
     ),
     Kind.DNS_ABUSE: Entry("DNS abuse", "command_and_control", "T1071.004", "attacker", HIGH, MEDIUM, 120),
     Kind.LATERAL_MOVEMENT: Entry(
-        "Lateral movement", "lateral_movement", "T1021", "attacker", CRITICAL, HIGH, 120
+        "Lateral movement", "lateral_movement", "T1021", "attacker", CRITICAL, HIGH, 120, True
     ),
-    Kind.EXFILTRATION: Entry("Exfiltration", "exfiltration", "T1041", "pair", CRITICAL, MEDIUM, 120),
-    Kind.ANOMALY: Entry("Anomaly", "unknown", "", "attacker", MEDIUM, LOW),
+    Kind.EXFILTRATION: Entry("Exfiltration", "exfiltration", "T1041", "pair", CRITICAL, MEDIUM, 120, True),
+    Kind.ANOMALY: Entry("Anomaly", "unknown", "", "attacker", MEDIUM, LOW, 30, True),
 }

@@ -1,11 +1,11 @@
-"""The strongest findings under the threshold, so that "no incidents" is not taken for "clean"."""
+"""The strongest findings that made no incident, so that "no incidents" is not taken for "clean"."""
 
 import numpy as np
 
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scored
 from flowsight.service.incidents.cases import Case
-from flowsight.service.incidents.findings import Finding, Subject, finding_of
+from flowsight.service.incidents.findings import Detector, Finding, Subject, finding_of
 from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.records import Incident
 
@@ -23,9 +23,14 @@ class Leads:
             (scored.probability > self._floor) & (scored.probability < self._model.threshold)
         ):
             if scored.probability[frame] > self._floor and (
-                finding := finding_of(scored, int(frame), self._model.hash)
+                finding := finding_of(scored, int(frame), self._model.hash, self._model.threshold)
             ):
                 self._keep(finding)
+
+    def add_unripe(self, finding: Finding) -> None:
+        """One that reached the threshold, but was excused or is too little to be an incident."""
+        if finding.detector == Detector.NETWORK and not finding.is_lead and finding.confidence > self._floor:
+            self._keep(finding)
 
     def _keep(self, finding: Finding) -> None:
         held = self._best.get(finding.subject)

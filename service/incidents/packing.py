@@ -12,12 +12,28 @@ from flowsight.models.features import ROW
 from flowsight.models.kinds import KINDS
 from flowsight.models.views import View
 from flowsight.service.incidents.cases import Case
-from flowsight.service.incidents.findings import Finding, Subject
+from flowsight.service.incidents.findings import Detector, Finding, Subject
 from flowsight.service.incidents.tally import Spread, Tally
 from flowsight.service.parcels import Format
 
-FINDINGS = Format(b"FIND", 1, {"rows": ROW})
-CASE = Format(b"CASE", 1, {"samples": ROW, "hashes": np.uint64})
+
+def _findings_from_1(header: list[Any]) -> list[Any]:
+    """Version 1 had the network alone, and sent only what reached the threshold."""
+    return [[*finding, Detector.NETWORK, 0, None] for finding in header]
+
+
+def _case_from_1(header: list[Any]) -> list[Any]:
+    subject, confidence, model, windows, tallies = header
+    network = Detector.NETWORK
+    windows, tallies = (
+        [[network, *each] for each in windows],
+        [each | {"detector": network} for each in tallies],
+    )
+    return [subject, [[network, confidence]], [network], model, windows, tallies]
+
+
+FINDINGS = Format(b"FIND", 2, {"rows": ROW}, {1: _findings_from_1})
+CASE = Format(b"CASE", 2, {"samples": ROW, "hashes": np.uint64}, {1: _case_from_1})
 
 _NUMBERS = [field.name for field in fields(Tally) if field.type is int]
 _SPREADS = [field.name for field in fields(Tally) if field.type is Spread]
@@ -59,6 +75,9 @@ def pack_findings(findings: Sequence[Finding]) -> bytes:
             len(each.rows),
             each.fresh,
             each.model,
+            each.detector,
+            each.threshold,
+            None if each.embedding is None else each.embedding.tolist(),
         ]
         for each in findings
     ]
@@ -77,27 +96,32 @@ def unpack_findings(parcel: bytes) -> list[Finding]:
                 take(rows),
                 int(fresh),
                 str(model),
+                Detector(detector),
+                float(threshold),
+                embedding and np.array(embedding, np.float32),
             )
-            for subject, confidence, view, window, rows, fresh, model in header
+            for subject, confidence, view, window, rows, fresh, model, detector, threshold, embedding in header
         ]
 
 
 def pack_case(case: Case) -> bytes:
     tallies, hashes = [], []
-    for view, tally in case.tallies.items():
+    for (detector, view), tally in case.tallies.items():
         spreads: dict[str, Spread] = {name: getattr(tally, name) for name in _SPREADS}
         hashes += [spread.hashes for spread in spreads.values()]
         tallies.append(
             {name: getattr(tally, name) for name in _NUMBERS}
             | {name: [list(spread.commonest.items()), len(spread.hashes)] for name, spread in spreads.items()}
             | {
+                "detector": detector,
                 "view": view,
                 "replies": tally.replies.tolist(),
                 "starts": tally.starts.tolist(),
                 "sample": len(tally.sample),
             }
         )
-    header = [_pack_subject(case.subject), case.confidence, case.model, sorted(case.windows), tallies]
+    verdicts = list(case.confidences.items()), sorted(case.standing)
+    header = [_pack_subject(case.subject), *verdicts, case.model, sorted(case.windows), tallies]
     return CASE.pack(
         header,
         {
@@ -108,8 +132,9 @@ def pack_case(case: Case) -> bytes:
 
 
 def unpack_case(parcel: bytes) -> Case:
-    with CASE.unpack(parcel) as ((subject, confidence, model, windows, tallies), arrays):
-        case = Case(_subject(subject), confidence, model, windows=set(map(tuple, windows)))
+    with CASE.unpack(parcel) as ((subject, confidences, standing, model, windows, tallies), arrays):
+        verdicts = {Detector(each): value for each, value in confidences}, set(map(Detector, standing))
+        case = Case(_subject(subject), model, *verdicts, windows=set(map(tuple, windows)))
         samples, hashes = _Taker(arrays["samples"]), _Taker(arrays["hashes"])
         for saved in tallies:
             values: dict[str, Any] = {name: saved[name] for name in _NUMBERS} | {
@@ -120,5 +145,7 @@ def unpack_case(parcel: bytes) -> Case:
                 values[name] = Spread(
                     Counter({(value[0], value[1]): flows for value, flows in commonest}), hashes(count)
                 )
-            case.tallies[View(saved["view"])] = Tally(**values, sample=samples(saved["sample"]))
+            case.tallies[Detector(saved["detector"]), View(saved["view"])] = Tally(
+                **values, sample=samples(saved["sample"])
+            )
         return case

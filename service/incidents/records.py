@@ -1,6 +1,6 @@
 """The results that users get, as declared for JSON, the OpenAPI document and notebooks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar
 
@@ -47,7 +47,7 @@ class Incident(Documented):
     severity: str
     """critical, high, medium or low."""
     confidence: float
-    """The highest attack probability that the model gave one of its frames."""
+    """The highest attack probability that the network gave one of its frames, or a statistic's score up to 0.9."""
     attacker: str
     """The attacking or infected host; the busiest one when there are several."""
     attackers: int
@@ -69,6 +69,8 @@ class Incident(Documented):
     reasons: list[str]
     evidence: list[Evidence]
     """Its first five flows and its latest five."""
+    detectors: list[str] = field(default_factory=lambda: ["network"])
+    """What found it: the network, or the statistical detectors beside it."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Report(Documented):
     incidents: list[Incident]
     """Most severe first, then most confident."""
     leads: list[Incident]
-    """The strongest single frames under the threshold."""
+    """The strongest single frames that made no incident."""
     coverage: Coverage
     model: str
     threshold: float

@@ -1,29 +1,32 @@
 """Incidents in SQLite. A finding's effects and its id commit together, so each counts once."""
 
-import contextlib
-import os
 import sqlite3
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
 from flowsight.capture.errors import FlowsightError
+from flowsight.service.database import Database
 from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.findings import Finding
-from flowsight.service.incidents.home import Networks
+from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.packing import pack_case, unpack_case
 from flowsight.service.incidents.records import Incident
+from flowsight.service.normal import habits
+from flowsight.service.normal.normal import FALSE_ALARMS_A_DAY, LEARNING_HOURS, Normal
+from flowsight.service.normal.review import Review
 from flowsight.service.outputs.eve import eve_line
 
 DAY = 86_400
 MAX_STORED = 200_000
-SILENT, NOTIFIED, HELD = range(3)  # what an event did about waking someone
+MAX_UNRIPE = 50_000
+FILE_NAME = "incidents.sqlite"
+REMINDER_DAYS = 7  # before an uncertain incident that keeps coming back notifies again
+SILENT, NOTIFIED, HELD, WHILE_LEARNING, REPEATED = range(5)  # what an event did about waking someone
 DOCUMENT = TypeAdapter(Incident)
 
 # Each script takes the schema up one version. Times that end in _at are wall-clock seconds.
@@ -46,16 +49,25 @@ MIGRATIONS = [
     CREATE TABLE totals (kind TEXT, severity INTEGER, events INTEGER NOT NULL, PRIMARY KEY (kind, severity));
     CREATE TABLE findings (id BLOB PRIMARY KEY, applied_at REAL NOT NULL) WITHOUT ROWID;
     CREATE TABLE outputs (name TEXT PRIMARY KEY, last_event INTEGER NOT NULL);
-    """
+    """,
+    # Cases that are no incident yet, and the site's normal.
+    f"""
+    CREATE TABLE unripe (id TEXT PRIMARY KEY, updated_at REAL NOT NULL, state BLOB NOT NULL);
+    CREATE INDEX incidents_by_attacker ON incidents (attacker);
+    CREATE INDEX incidents_by_victim ON incidents (victim);
+    {habits.SCHEMA}
+    """,
 ]
 
 
 @dataclass(frozen=True)
 class Policy:
-    home: Networks
+    layout: Layout
     notify_from: Severity = Severity.HIGH
     daily_budget: int = 20
     retention_days: float = 90
+    learning_hours: int = LEARNING_HOURS
+    false_alarms: float = FALSE_ALARMS_A_DAY
 
 
 def quiet_period(case: Case, incident: Incident) -> float:
@@ -65,59 +77,70 @@ def quiet_period(case: Case, incident: Incident) -> float:
 
 
 class Store:
-    """One connection for all threads, kept open so that it still works after root is dropped."""
-
     def __init__(self, folder: Path, policy: Policy, now: Callable[[], float] = time.time) -> None:
-        self.path, self.policy, self.now = folder / "incidents.sqlite", policy, now
-        self._lock = threading.RLock()
+        self.path, self.policy, self.now = folder / FILE_NAME, policy, now
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
-            self._db = sqlite3.connect(self.path, check_same_thread=False, isolation_level=None)
-            self._db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY"
-            )
-            self._migrate()
+            database = Database(self.path, MIGRATIONS)
+            database.query("PRAGMA journal_mode = WAL")
         except (OSError, sqlite3.Error) as error:
             raise FlowsightError(
                 f"cannot keep incidents in {self.path}: {error}. Choose a folder with --state"
             ) from error
-
-    def _migrate(self) -> None:
-        with self._transaction():
-            [(version,)] = self.query("PRAGMA user_version")
-            if version > len(MIGRATIONS):
-                raise sqlite3.DatabaseError(f"a later release wrote it (version {version})")
-            for statement in ";".join(MIGRATIONS[version:]).split(";"):
-                self.query(statement)
-            self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")
-
-    def query(self, sql: str, *values: Any) -> list[Any]:
-        with self._lock:
-            return self._db.execute(sql, values).fetchall()
-
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._lock, self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
+        self.query, self.transaction = database.query, database.transaction
+        self.normal = Normal(habits.Habits(database), policy.learning_hours, policy.false_alarms)
+        self.review = Review(policy.layout, self.normal, learns=True)
 
     def apply(self, findings: Sequence[Finding]) -> list[Incident]:
         """Returns the incidents that opened, reopened or escalated."""
-        with self._transaction():
-            now, cases = self.now(), dict[str, Case]()
+        with self.transaction():
+            now, cases, active, certain = self.now(), dict[str, Case](), set[str](), set[str]()
             for finding in findings:
-                if self.query("INSERT OR IGNORE INTO findings VALUES (?, ?) RETURNING 1", finding.id, now):
-                    if (key := finding.subject.id) not in cases:
-                        saved = self.query("SELECT state FROM incidents WHERE id = ?", key)
-                        cases[key] = unpack_case(saved[0][0]) if saved else Case(finding.subject)
-                    cases[key].add(finding)
-            return [incident for case in cases.values() if (incident := self._save(case, now))]
+                is_new = self.query(
+                    "INSERT OR IGNORE INTO findings VALUES (?, ?) RETURNING 1", finding.id, now
+                )
+                if not is_new or not self.review.admits(finding):
+                    continue
+                if (key := finding.subject.id) not in cases:
+                    cases[key] = self._load(key) or Case(finding.subject)
+                cases[key].add(finding)
+                if finding.detector in cases[key].standing:
+                    self.review.note_incident(finding)
+                    certain |= {key} if finding.is_certain else set()
+                    active.add(key)
+            if not self.normal.is_learning:  # they join the summary of what was held
+                self.query(
+                    "UPDATE events SET notice = ?, happened_at = ? WHERE notice = ?",
+                    HELD,
+                    now,
+                    WHILE_LEARNING,
+                )
+            saved = (self._save(case, now, key in active, key in certain) for key, case in cases.items())
+            return [incident for incident in saved if incident]
 
-    def _save(self, case: Case, now: float) -> Incident | None:
-        incident = case.describe(self.policy.home)
+    def _load(self, key: str) -> Case | None:
+        saved = self.query(
+            "SELECT state FROM unripe WHERE id = ?1 UNION ALL SELECT state FROM incidents WHERE id = ?1", key
+        )
+        return unpack_case(saved[0][0]) if saved else None
+
+    def _is_its_own(self, incident: Incident, now: float) -> bool:
+        others = self.query(
+            "SELECT document FROM incidents WHERE (attacker = ?1 OR victim = ?1) AND ends_at > ?2 LIMIT 100",
+            incident.attacker,
+            now,
+        )
+        is_echo = self.review.is_echo(incident, (DOCUMENT.validate_json(document) for (document,) in others))
+        return not is_echo and not self.review.should_wait(incident)
+
+    def _save(self, case: Case, now: float, is_active: bool, is_certain: bool) -> Incident | None:
+        incident = self.review.describe(case)
         severity = Severity[incident.severity.upper()]
         ongoing = self.query("SELECT severity FROM incidents WHERE id = ? AND ends_at > ?", incident.id, now)
+        if not is_active or not (ongoing or self._is_its_own(incident, now)):
+            self.query("REPLACE INTO unripe VALUES (?, ?, ?)", case.id, now, pack_case(case))
+            return None
+        self.query("DELETE FROM unripe WHERE id = ?", case.id)
         self.query(
             "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT (id) DO UPDATE SET"
             " (severity, attacker, victim, last_seen, updated_at, ends_at, document, state)"
@@ -138,10 +161,20 @@ class Store:
             ),
         )
         if ongoing and ongoing[0][0] <= severity:
+            if is_certain:  # no longer a mere repeat
+                latest = "SELECT max(number) FROM events WHERE incident = ?"
+                for (number,) in self.query(
+                    f"SELECT number FROM events WHERE notice = ? AND number = ({latest})", REPEATED, case.id
+                ):
+                    self.query(
+                        "UPDATE events SET notice = ? WHERE number = ?",
+                        self._notice(case, severity, now, True),
+                        number,
+                    )
             return None
         self.query(
             "INSERT INTO events (incident, severity, happened_at, notice, eve) VALUES (?, ?, ?, ?, ?)",
-            *(incident.id, severity, now, self._notice(severity, now), eve_line(incident)),
+            *(incident.id, severity, now, self._notice(case, severity, now, is_certain), eve_line(incident)),
         )
         self.query(
             "INSERT INTO totals VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET events = events + 1",
@@ -150,9 +183,16 @@ class Store:
         )
         return incident
 
-    def _notice(self, severity: Severity, now: float) -> int:
+    def _notice(self, case: Case, severity: Severity, now: float, is_certain: bool) -> int:
         if severity > self.policy.notify_from:
             return SILENT
+        if CATALOGUE[case.subject.kind].needs_normal and self.normal.is_learning:
+            return WHILE_LEARNING
+        if not is_certain and self.query(
+            "SELECT 1 FROM events WHERE incident = ? AND notice IN (?, ?) AND severity <= ? AND happened_at > ?",
+            *(case.id, NOTIFIED, HELD, severity, now - REMINDER_DAYS * DAY),
+        ):
+            return REPEATED
         [(spent,)] = self.query(
             "SELECT count(*) FROM events WHERE notice = ? AND happened_at > ?", NOTIFIED, now - DAY
         )
@@ -160,10 +200,14 @@ class Store:
 
     def prune(self) -> int:
         """Deletes ended incidents past retention and, past the cap, the least severe and oldest. Returns how many."""
-        with self._transaction():
+        with self.transaction():
             now = self.now()
             self.query(
                 "DELETE FROM findings WHERE applied_at < (SELECT max(applied_at) FROM findings) - 3600"
+            )
+            newest = "SELECT updated_at FROM unripe ORDER BY updated_at DESC LIMIT 1 OFFSET ?"
+            self.query(
+                f"DELETE FROM unripe WHERE updated_at < ? OR updated_at <= ({newest})", now - DAY, MAX_UNRIPE
             )
             old = self.query(
                 "DELETE FROM incidents WHERE ends_at < ? RETURNING 1", now - self.policy.retention_days * DAY

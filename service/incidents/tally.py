@@ -7,7 +7,8 @@ import numpy as np
 
 from flowsight.capture.jit import Array, kernel
 from flowsight.capture.table import mix
-from flowsight.models.features import ROW, Reply
+from flowsight.models.direction import Reply
+from flowsight.models.features import ROW
 from flowsight.service.incidents.findings import addresses
 
 EXACT_UP_TO = 2048  # distinct values; larger counts are estimates, within about 2%

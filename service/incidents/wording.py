@@ -5,9 +5,15 @@ import numpy as np
 from flowsight.capture.addresses import to_ip
 from flowsight.capture.packets import PROTOCOL_NAMES, SCTP, TCP, UDP
 from flowsight.capture.schema import SECOND
-from flowsight.models.features import Reply
+from flowsight.models.direction import Reply
 from flowsight.models.kinds import Kind
+from flowsight.service.incidents.findings import Detector
 from flowsight.service.incidents.tally import Spread, Tally
+
+_AGAINST_THE_SITE = {
+    Detector.FIRST_SEEN: "this host was not known to administer that one",
+    Detector.NOVELTY: "unlike any traffic that this site has had, and no known kind of attack",
+}
 
 
 def counted(count: int, noun: str) -> str:
@@ -38,6 +44,12 @@ def protocol_name(protocol: int) -> str:
     return PROTOCOL_NAMES.get(protocol, str(protocol))
 
 
+def service_name(protocol: int, port: int) -> str:
+    return (
+        f"{protocol_name(protocol)} port {port}" if protocol in (TCP, UDP, SCTP) else protocol_name(protocol)
+    )
+
+
 def _distinct(spread: Spread, noun: str) -> str:
     return counted(spread.count, noun) if spread.is_exact else f"about {round(spread.count, -2):,} {noun}s"
 
@@ -49,9 +61,7 @@ def _hosts(spread: Spread, noun: str = "host") -> str:
 def _services(tally: Tally) -> str:
     protocol, port = tally.services.top
     flows = tally.services.commonest[protocol, port]
-    name = (
-        f"{protocol_name(protocol)} port {port}" if protocol in (TCP, UDP, SCTP) else protocol_name(protocol)
-    )
+    name = service_name(protocol, port)
     if tally.services.count == 1:
         return name
     return f"mostly {name}" if 2 * flows > tally.flows else _distinct(tally.services, "port")
@@ -71,8 +81,14 @@ def _rhythm(tally: Tally) -> list[str]:
     return [f"a flow about every {timespan(typical)}; {steady:.0%} of recent gaps are within a fifth of that"]
 
 
-def reasons(kind: Kind, tally: Tally) -> list[str]:
+def reasons(kind: Kind, tally: Tally, detectors: list[Detector]) -> list[str]:
     """The first reason can stand alone."""
+    return _by_kind(kind, tally) + [
+        _AGAINST_THE_SITE[each] for each in detectors if each in _AGAINST_THE_SITE
+    ]
+
+
+def _by_kind(kind: Kind, tally: Tally) -> list[str]:
     seconds = (tally.last - tally.first) / SECOND
     during, target, service = f"in {timespan(seconds)}", _hosts(tally.targets), _services(tally)
     traffic = f"{volume(tally.bytes_sent)} sent and {volume(tally.bytes_received)} received"
@@ -111,6 +127,6 @@ def reasons(kind: Kind, tally: Tally) -> list[str]:
                 traffic,
             ]
         case Kind.EXFILTRATION:
-            return [f"{traffic} on {service} {during}"]
+            return [f"{traffic}, with {target} on {service} {during}"]
         case _:
             return [f"{attempts} to {target} on {service} {during}", traffic]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from flowsight.capture.clock import MAX_CLOCK
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import MAX_TIME_NS
-from flowsight.models.features import ROW, Reply
+from flowsight.models.direction import Reply
+from flowsight.models.features import ROW
 from flowsight.service.parcels import Format
 
 BATCH = Format(b"FLOW", 1, {"rows": ROW})

@@ -126,3 +126,5 @@ class Site:
                 "SELECT count(*) FROM events WHERE notice = ? AND happened_at > ?", HELD, now - DAY
             )
             self._metrics.set("held_notifications", held)
+            self._metrics.set("learning", store.normal.is_learning)
+            self._metrics.set("excused_findings_total", store.review.excused)

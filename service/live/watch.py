@@ -12,7 +12,8 @@ from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
 from flowsight.models.snapshots import restore_graphs, restore_windows, save_graphs, save_windows
 from flowsight.models.windows import TICK, WINDOW, Frames, Windows
-from flowsight.service.incidents.findings import Finding, findings
+from flowsight.service.incidents.detectors import Detectors
+from flowsight.service.incidents.findings import Detector, Finding
 from flowsight.service.live.batches import Batch
 from flowsight.service.parcels import Format
 
@@ -37,7 +38,7 @@ class Watch:
         self._shard = shard
         self._windows, self._scorer = Windows(shard=shard), Scorer(model, shard=shard)
         self._sources: OrderedDict[str, tuple[int, int]] = OrderedDict()  # last sequence, and clock offset
-        self._clock = 0
+        self._detectors, self._clock = Detectors(for_site=True), 0
         self._findings: list[Finding] = []
         self._counts: Counter[str] = Counter()
         self._reported: Counter[str] = Counter()
@@ -76,13 +77,15 @@ class Watch:
 
     def _judge(self, batches: Iterable[Frames]) -> None:
         for frames in batches:
-            self._findings += findings(self._scorer.score(frames), self._scorer.model)
+            self._findings += self._detectors.findings(frames, self._scorer.score(frames), self._scorer.model)
 
     def take(self) -> tuple[list[Finding], Counter[str]]:
         """The findings and the counts since the last call."""
         self._judge(self._windows.drain())
         found, self._findings = self._findings, []
-        self._counts["findings"] += len(found)
+        self._counts["findings"] += sum(
+            each.detector == Detector.NETWORK and not each.is_lead for each in found
+        )
         totals = self._counts + Counter(self._windows.counters) + Counter(self._scorer.counters)
         counts, self._reported = totals - self._reported, totals
         return found, counts

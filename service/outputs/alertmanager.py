@@ -71,7 +71,9 @@ def _overflow_alert(store: Store, now: float) -> Iterator[tuple[int, bool, dict[
         now - DAY - RESOLVED_SECONDS,
     )
     if held:
-        summary = f"{held} more incidents in the last day, past the budget of {store.policy.daily_budget}"
+        summary = (
+            f"{held} more incidents, past the budget of {store.policy.daily_budget} or held while learning"
+        )
         labels = {"alertname": "FlowsightNotificationsHeld", "severity": "high"}
         yield (
             0,

@@ -56,6 +56,7 @@ def eve_line(incident: Incident) -> str:
             "metadata": {name: [str(value)] for name, value in metadata.items() if value != ""}
             | {
                 "reasons": incident.reasons,
+                "detectors": incident.detectors,
                 "community_ids": [each.community_id for each in incident.evidence],
             },
         },

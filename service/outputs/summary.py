@@ -19,6 +19,7 @@ _COUNTER_NOTES = {
     "clock_steps_back": "time stepped backwards {} times",
     "evicted_windows": "{} idle windows were dropped to bound memory, which can hide a very slow attack",
     "dropped_incidents": "{} of the least urgent incidents were dropped to bound memory",
+    "excused_findings": "{} findings were excused by a role or by the calibration",
     "ignored_files": "{} files in folders were not read, as their names are not those of captures",
 }
 
@@ -32,7 +33,7 @@ def _party(address: str, count: int) -> str:
     return address if count == 1 else f"{address} and {counted(count - 1, 'other')}"
 
 
-def _headline(incident: Incident) -> str:
+def headline(incident: Incident) -> str:
     parties = (
         f"{_party(incident.attacker, incident.attackers)} -> {_party(incident.victim, incident.victims)}"
     )
@@ -43,7 +44,7 @@ def _incident(incident: Incident) -> Iterator[str]:
     severity = click.style(
         incident.severity.upper().ljust(len(_INDENT)), _COLOURS[incident.severity], bold=True
     )
-    yield severity + click.style(_headline(incident), bold=True)
+    yield severity + click.style(headline(incident), bold=True)
     yield from (_INDENT + reason for reason in incident.reasons)
     facts = [
         f"{incident.first_seen:%Y-%m-%d %H:%M:%S} UTC",
@@ -97,16 +98,16 @@ def summary(report: Report) -> Iterator[str]:
         yield from _incident(incident)
     if len(incidents) > SHOWN:
         yield f"... and {len(incidents) - SHOWN:,} more; --eve and --json give them all.\n"
-    yield f"Strongest leads under the threshold of {report.threshold:g}:{'' if report.leads else ' none'}"
+    yield f"Strongest leads (the threshold is {report.threshold:g}):{'' if report.leads else ' none'}"
     for lead in report.leads:
-        yield f"  {lead.confidence:.3f}   {_headline(lead)}"
+        yield f"  {lead.confidence:.3f}   {headline(lead)}"
         yield _INDENT + lead.reasons[0]
     yield ""
     yield from (label.ljust(len(_INDENT)) + text for label, text in _coverage(report.coverage))
     unknown = [
         kind.label.replace("_", " ")
         for kind in Kind
-        if kind.label not in report.kinds and kind != Kind.ANOMALY
+        if kind.label not in report.kinds and kind not in (Kind.EXFILTRATION, Kind.ANOMALY)
     ]
     yield "Blind to".ljust(len(_INDENT)) + ", ".join(
         ["packet contents", *unknown, f"kinds new to model {report.model}"]

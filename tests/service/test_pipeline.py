@@ -13,8 +13,10 @@ from flowsight.capture.recording import Recording
 from flowsight.capture.sources import Captures
 from flowsight.service import demo as office
 from flowsight.service import library
-from flowsight.service.incidents.cases import Casebook
+from flowsight.service.incidents.casebook import Casebook
+from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.tally import Spread
+from flowsight.service.normal.review import Review
 from flowsight.service.pipeline import Analysis, scan_captures
 
 
@@ -64,7 +66,9 @@ def test_evidence_leaves_out_the_host_s_normal_work(incidents):
 
 
 def test_home_networks_set_direction_and_severity_but_no_score(model, demo, incidents):
-    moved = scan_captures(captures_of(demo), Analysis(model, [ip_network("203.0.113.0/24")])).incidents
+    moved = scan_captures(
+        captures_of(demo), Analysis(model, Layout([ip_network("203.0.113.0/24")]))
+    ).incidents
     assert {each.id: each.confidence for each in moved} == {
         each.id: each.confidence for each in incidents.values()
     }
@@ -135,7 +139,7 @@ def test_past_its_cap_the_casebook_keeps_the_most_urgent_and_counts_the_rest(mod
     for number in range(10):
         office.scan_ports(recording, 10 * number, f"203.0.113.{number}" if number else "10.0.0.9")
     analysis = Analysis(model)
-    analysis._cases = Casebook([ip_network("10.0.0.0/8")], capacity=2)
+    analysis._cases = Casebook(Review(Layout([ip_network("10.0.0.0/8")])), capacity=2)
     report = scan_captures(captures_of(recording.pcap()), analysis)
     assert report.incidents[0].attacker == "10.0.0.9"
     assert len({incident.id for incident in report.incidents}) == len(report.incidents) <= 6

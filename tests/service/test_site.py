@@ -14,7 +14,7 @@ from flowsight.capture.errors import FlowsightError
 from flowsight.capture.recording import Recording
 from flowsight.models.features import to_rows
 from flowsight.service import demo as office
-from flowsight.service.incidents.home import PRIVATE_NETWORKS
+from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.store import DAY, HELD, NOTIFIED, SILENT, Policy, Store
 from flowsight.service.library import read_flows
 from flowsight.service.live.batches import Batch
@@ -38,7 +38,7 @@ def clock():
 
 @pytest.fixture
 def store(tmp_path, clock):
-    return Store(tmp_path / "state", Policy(PRIVATE_NETWORKS, daily_budget=2, retention_days=30), clock)
+    return Store(tmp_path / "state", Policy(Layout(), daily_budget=2, retention_days=30), clock)
 
 
 @pytest.fixture(scope="module")

@@ -15,13 +15,14 @@ from support import captures_of, flows_of
 from flowsight.capture.schema import SECOND
 from flowsight.models.features import ROW, to_rows
 from flowsight.models.views import SHARDS, shard_bits
-from flowsight.service.incidents.cases import Casebook
-from flowsight.service.incidents.home import PRIVATE_NETWORKS
+from flowsight.service.incidents.casebook import Casebook
+from flowsight.service.incidents.home import Layout
 from flowsight.service.lifecycle import Lifecycle
 from flowsight.service.live.batches import Batch, unpack_batch
 from flowsight.service.live.buffer import Buffer
 from flowsight.service.live.watch import Watch
 from flowsight.service.metrics import Metrics
+from flowsight.service.normal.review import Review
 from flowsight.service.parcels import ParcelError
 from flowsight.service.pipeline import Analysis, scan_captures
 from flowsight.service.transport.layout import Streams, key
@@ -48,7 +49,7 @@ def batches(rows, cuts, source="a"):
 
 
 def incidents_of(findings):
-    book = Casebook(PRIVATE_NETWORKS)
+    book = Casebook(Review(Layout()))
     for finding in findings:
         book.add(finding)
     return book.incidents()
@@ -188,11 +189,13 @@ from numba.core import event
 from flowsight.service.live.warm_up import *
 from flowsight.models.runtime import load_model
 from flowsight.service.demo import demo_capture
-from flowsight.service.incidents.cases import Casebook
+from flowsight.service.incidents.home import Layout
+from flowsight.service.incidents.casebook import Casebook
+from flowsight.service.normal.review import Review
 from flowsight.service.api.score import score_body
-model, book = load_model(), Casebook([])
+model, book = load_model(), Casebook(Review(Layout()))
 warm_up(model)
-score_body(io.BytesIO(demo_capture()), model, [])
+score_body(io.BytesIO(demo_capture()), model, Layout())
 with event.install_recorder("numba:compiler_lock") as compiled:
     for size in (1, 2, 5000):
         watch = Watch(model)
@@ -200,7 +203,7 @@ with event.install_recorder("numba:compiler_lock") as compiled:
             watch.add(Batch(to_rows(flows), int(flows["clock"][-1])))
             [book.add(finding) for finding in watch.take()[0]]
     for body in (b"[]", demo_capture()[:100], demo_capture()[:900]):
-        score_body(io.BytesIO(body), model, [])
+        score_body(io.BytesIO(body), model, Layout())
 assert book.incidents() and not compiled.buffer
 """
     subprocess.run([sys.executable, "-c", script], check=True)

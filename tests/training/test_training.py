@@ -2,17 +2,18 @@ import json
 
 import numpy as np
 import pytest
-from support import packets_of, run
+from support import flows_of, run
 
 from flowsight.capture.addresses import parse_address
 from flowsight.capture.errors import InputError
 from flowsight.capture.recording import Recording
 from flowsight.models.kinds import Kind
 from flowsight.service import demo as office
-from flowsight.training.evaluation import Outcome, choose_threshold
-from flowsight.training.examples import Examples, build_examples, examples_of, read_traffic
-from flowsight.training.fitting import Schedule, fit
+from flowsight.training.evaluation import choose_threshold
+from flowsight.training.examples import Examples, build_examples, examples_of
+from flowsight.training.fitting import Schedule, fit, training_frames
 from flowsight.training.manifest import read_manifests
+from flowsight.training.material import read_material
 
 HEADER = "file,source,group,kind,attacker_ips,victim_ips\n"
 ROWS = "scan0.pcap,a,attack,port_scan;flood,192.168.1.66,*\nwork0.pcap,b,benign,,,\n"
@@ -81,8 +82,7 @@ def test_a_bad_manifest_is_refused_with_its_line_and_cause(folder, text, cause):
 def test_labels_reach_no_feature_and_no_edge(folder, demo):
     attack, benign = read(folder, HEADER + ROWS)
     first, second = (
-        Examples.joined(list(examples_of(packets_of(demo), "live", each, 0, KINDS)))
-        for each in (attack, benign)
+        Examples.joined(list(examples_of(flows_of(demo), each, 0, 0, KINDS))) for each in (attack, benign)
     )
     assert first.right_kinds.any() and not second.right_kinds.any()
     for name in ("pixels", "open_kinds", "ages", "adjacency"):
@@ -91,18 +91,16 @@ def test_labels_reach_no_feature_and_no_edge(folder, demo):
 
 def test_a_held_out_fold_has_no_effect_on_the_weights_or_the_scaler(folder):
     def weights():
-        captures, schedule = read_manifests([folder]), Schedule(2, 5, 5, 16)
-        parts = build_examples(
-            captures, [read_traffic(each) for each in captures], KINDS, schedule.variations, 0
+        materials, schedule = (
+            read_material([folder])[:9],
+            Schedule(1, 5, 5, 5, batch=16),
+        )  # three simulations too
+        captures = [material.capture for material in materials]
+        examples = Examples.joined(
+            [part for at in range(9) for part in build_examples(materials, at, KINDS, 1, 0)]
         )
-        network = fit(
-            Examples.joined([part for each in parts for part in each]),
-            captures,
-            KINDS,
-            frozenset([captures[0].fold]),
-            schedule,
-            0,
-        )
+        chosen = training_frames(examples, frozenset([captures[0].fold]))
+        network = fit(examples, captures, KINDS, chosen, schedule, 0)
         return [value.tolist() for value in network.state_dict().values()]
 
     before = weights()
@@ -110,9 +108,24 @@ def test_a_held_out_fold_has_no_effect_on_the_weights_or_the_scaler(folder):
     assert weights() == before
 
 
-def test_the_threshold_lets_three_in_a_hundred_benign_captures_through():
-    outcomes = [Outcome("", 0, [], 1, 0, 0.8 + number / 1000, None, False) for number in range(100)]
-    assert choose_threshold([*outcomes, Outcome("", 0, ["flood"], 1, 0, 0.99, None, True)]) == 0.8961
+def test_the_threshold_lets_two_in_a_hundred_benign_captures_through():
+    assert choose_threshold([0.8 + number / 1000 for number in range(100)]) == 0.8971
+
+
+def test_what_only_trains_is_in_no_fold(folder):
+    captures = read(folder, "file,group,use\nwork0.pcap,benign,Train\nwork1.pcap,benign,\n")
+    assert [(each.is_tested, each.fold) for each in captures] == [(False, -1), (True, 0)]
+
+
+def test_cross_validation_sets_the_rivals_side_by_side(folder):
+    result = run("evaluate", folder, "-o", folder / "out", "--cross-validate", "--quick")
+    assert result.returncode == 0, result.stderr
+    report = json.loads((folder / "out/report.json").read_text())
+    assert {
+        name: (row["found"], row["false_alarms"]) for name, row in report["side_by_side"].items()
+    } == dict.fromkeys(["Counting rule", "LightGBM", "MC-GCN without its graph", "MC-GCN"], (3, 0))
+    assert report["at_equal_alarms"]["MC-GCN with MF-CGAN"][0] == {"found": 3, "false_alarms": 0}
+    assert report["left_out"]["port_scan"]["captures"] == report["simulated_week"]["attacks_notified"] == 3
 
 
 def test_a_checkpoint_trained_on_any_folder_serves_and_reports_held_out_results(folder):

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from flowsight.training.lab import work  # noqa: F401 - importing a module registers its scenarios
+from flowsight.training.lab import attacks, work  # noqa: F401 - importing a module registers its scenarios
 from flowsight.training.lab.scene import SCENARIOS, SEARCH_PATH, LabError, stage
 
 SECONDS = 45  # a beacon is judged over 30
@@ -27,9 +27,11 @@ PACKAGES = {  # Debian's, where the name is not the program's
     "dig": "bind9-dnsutils",
     "dnsmasq": "dnsmasq-base",
     "ip": "iproute2",
+    "iodined": "iodine",
     "nft": "nftables",
     "nginx": "nginx-light",
     "redis-cli": "redis-tools",
+    "rpcclient": "smbclient",
     "smbd": "samba",
     "smbpasswd": "samba-common-bin",
     "ss": "iproute2",

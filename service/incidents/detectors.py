@@ -1,0 +1,120 @@
+"""Frames → findings: the network's, and those of the statistical detectors beside it.
+
+Nothing here knows the site. Whether a conversation leaves the home networks, or is new, is for ``Review``.
+"""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from flowsight.capture.jit import Array, Record
+from flowsight.capture.schema import SECOND
+from flowsight.models.direction import Reply
+from flowsight.models.kinds import Kind
+from flowsight.models.runtime import Model
+from flowsight.models.scoring import Scored
+from flowsight.models.signs import read_signs
+from flowsight.models.views import View
+from flowsight.models.windows import Frames
+from flowsight.service.incidents.findings import (
+    Detector,
+    Finding,
+    commonest,
+    finding_of,
+    subject_of,
+    window_of,
+)
+
+HOUR = 3600 * SECOND
+LEAD_FLOOR = 0.5  # the site learns from frames down to this probability
+STATISTICAL_CONFIDENCE = 0.9  # at most, so that they rank below the network's findings
+NOVEL_FRAMES = 2  # of one window in an hour
+MAX_REMEMBERED = 1 << 14
+
+_KINDS = {
+    Detector.PERIODICITY: Kind.COMMAND_AND_CONTROL,
+    Detector.BULK_UPLOAD: Kind.EXFILTRATION,
+    Detector.PACKET_RATE: Kind.FLOOD,
+    Detector.FIRST_SEEN: Kind.LATERAL_MOVEMENT,
+    Detector.NOVELTY: Kind.ANOMALY,
+    Detector.SERVING: Kind.ANOMALY,
+}
+
+
+def _finding(
+    detector: Detector, share: float, head: Record, rows: Array, model: Model, embedding: Array | None = None
+) -> Finding:
+    subject = subject_of(_KINDS[detector], commonest(rows, "src"), commonest(rows, "dst"))
+    confidence, fresh = round(STATISTICAL_CONFIDENCE * float(share), 4), min(int(head["fresh"]), len(rows))
+    view = View(head["viewpoint"])
+    return Finding(
+        subject, confidence, view, window_of(head), rows.copy(), fresh, model.hash, detector, 0, embedding
+    )
+
+
+class Detectors:
+    """``for_site`` adds what only a site's normal can use. Of that, a window tells little more than once an hour."""
+
+    def __init__(self, for_site: bool) -> None:
+        self._for_site = for_site
+        self._told: OrderedDict[Hashable, int] = OrderedDict()
+
+    def findings(self, frames: Frames, scored: Scored, model: Model) -> list[Finding]:
+        """In order of time, whichever way the frames were batched."""
+        found = [*self._by_network(scored, model), *self._by_statistics(frames, model)]
+        if self._for_site:
+            found += [*self._shapes(scored, model), *self._servers(frames, model)]
+        return [finding for _, finding in sorted(found, key=lambda each: each[0]["end"])]
+
+    def _is_news(self, head: Record, about: Hashable, times: int = 1) -> bool:
+        key = (int(head["clock"]) // HOUR, int(head["viewpoint"]), window_of(head), about)
+        self._told[key] = self._told.get(key, 0) + 1
+        is_news = self._told[key] <= times
+        if len(self._told) > MAX_REMEMBERED:
+            self._told.popitem(last=False)
+        return is_news
+
+    def _by_network(self, scored: Scored, model: Model) -> Iterator[tuple[Record, Finding]]:
+        floor = min(LEAD_FLOOR, model.threshold) if self._for_site else model.threshold
+        for frame in np.flatnonzero(scored.probability >= floor).tolist():
+            head, probability = scored.heads[frame], float(scored.probability[frame])
+            about = (int(scored.kind[frame]), round(probability, 1))
+            if (probability >= model.threshold or self._is_news(head, about)) and (
+                finding := finding_of(scored, frame, model.hash, model.threshold)
+            ):
+                yield head, finding
+
+    def _by_statistics(self, frames: Frames, model: Model) -> Iterator[tuple[Record, Finding]]:
+        signs = read_signs(frames)
+        for detector in (
+            Detector.PERIODICITY,
+            Detector.BULK_UPLOAD,
+            Detector.PACKET_RATE,
+            Detector.FIRST_SEEN,
+        ):
+            for frame in np.flatnonzero(signs[detector.label]).tolist():
+                head = frames.heads[frame]
+                if detector != Detector.FIRST_SEEN or (self._for_site and self._is_news(head, detector)):
+                    rows = frames.rows[head["end"] - max(head["size"], head["fresh"]) : head["end"]]
+                    yield head, _finding(detector, signs[detector.label][frame], head, rows, model)
+
+    def _shapes(self, scored: Scored, model: Model) -> Iterator[tuple[Record, Finding]]:
+        """Sustained runs that the network takes for normal."""
+        heads = scored.heads
+        chosen = (
+            heads["steady"] & (heads["viewpoint"] != View.RESPONDER) & (scored.probability < model.threshold)
+        )
+        for frame in np.flatnonzero(chosen).tolist():
+            head, embedding = heads[frame], scored.embeddings[frame]
+            if self._is_news(head, (Detector.NOVELTY, int(embedding.argmax())), NOVEL_FRAMES):
+                rows = scored.rows[head["end"] - head["size"] : head["end"]]
+                yield head, _finding(Detector.NOVELTY, 0.5, head, rows, model, embedding.copy())
+
+    def _servers(self, frames: Frames, model: Model) -> Iterator[tuple[Record, Finding]]:
+        last = frames.heads["end"] - 1
+        chosen = (frames.heads["viewpoint"] == View.RESPONDER) & (frames.rows["reply"][last] == Reply.DATA)
+        for frame in np.flatnonzero(chosen).tolist():
+            head, rows = frames.heads[frame], frames.rows[last[frame] : last[frame] + 1]
+            if self._is_news(head, (Detector.SERVING, int(rows["service"][0]))):
+                yield head, _finding(Detector.SERVING, 0, head, rows, model)

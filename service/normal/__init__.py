@@ -1,0 +1,1 @@
+"""What is normal at one site, and which findings that excuses."""

@@ -1,0 +1,148 @@
+"""The site's memory: what each host does that a detector has noticed.
+
+Time is the site's *age*: how many hours of packet time have had traffic. So a pause, an old capture or a
+second sensor's clock neither ages nor erases anything.
+"""
+
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flowsight.capture.addresses import to_ip
+from flowsight.capture.jit import Array
+from flowsight.models.kinds import Kind
+from flowsight.service.database import Database
+from flowsight.service.incidents.catalogue import CATALOGUE
+from flowsight.service.incidents.detectors import HOUR
+from flowsight.service.incidents.findings import Detector, Finding
+from flowsight.service.incidents.wording import service_name
+
+MATURITY = 24  # hours, after which a habit that raised no incident is trusted
+MEMORY = 14 * 24  # hours, after which an unused one is forgotten: weekly jobs stay, a lost lease does not
+TAINT = 2  # hours on either side of an incident in which its attacker's new habits are suspect too
+MAX_HABITS = 200_000
+
+# ``suspect`` is the incident that keeps a habit from being trusted.
+# ``vouched`` is 1 for one from calibration, and 2 for one that a person accepted.
+SCHEMA = """
+    CREATE TABLE habits (
+        host TEXT, detector TEXT, kind TEXT, peer TEXT, service TEXT, born INTEGER NOT NULL, seen INTEGER NOT NULL,
+        peak REAL NOT NULL, embedding BLOB, suspect TEXT, vouched INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (host, detector, kind, peer, service)
+    ) WITHOUT ROWID;
+    CREATE INDEX habits_by_peer ON habits (detector, peer, service);
+    CREATE TABLE hours (age INTEGER PRIMARY KEY, hour INTEGER UNIQUE);
+    CREATE TABLE calibrations (digest TEXT PRIMARY KEY)
+"""
+AGE = "(SELECT coalesce(max(age), 0) FROM hours)"
+TRUSTED = f"(suspect IS NULL AND (vouched OR born <= {AGE} - {MATURITY}))"
+IS_KEY = "(host, detector, kind, peer, service) = (:host, :detector, :kind, :peer, :service)"
+
+
+class Key(NamedTuple):
+    host: str  # the attacker, or the server for kinds that have many
+    detector: str
+    kind: str
+    peer: str  # empty where peers vary; for novelty, the model and the embedding's strongest dimension
+    service: str
+
+
+def key_of(finding: Finding) -> Key:
+    kind, detector, rows = finding.subject.kind, finding.detector, finding.rows
+    is_server = detector == Detector.SERVING or CATALOGUE[kind].one_per == "victim"
+    has_peer = CATALOGUE[kind].one_per == "pair" or kind == Kind.LATERAL_MOVEMENT
+    peer = str(to_ip(finding.victim)) if has_peer else ""
+    if finding.embedding is not None:
+        peer = f"{finding.model}/{finding.embedding.argmax()}"
+    services, counts = np.unique(rows["protocol"].astype(int) << 16 | rows["dst_port"], return_counts=True)
+    main = int(services[counts.argmax()])
+    service = service_name(main >> 16, main & 0xFFFF) if 2 * counts.max() > len(rows) else ""
+    host = finding.victim if is_server else finding.attacker
+    return Key(str(to_ip(host)), detector.label, kind.label, peer, service)
+
+
+class Habits:
+    def __init__(self, database: Database) -> None:
+        self.query = database.query
+
+    @property
+    def age(self) -> int:
+        return self.query(f"SELECT {AGE}")[0][0]
+
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(self.query("SELECT 1 FROM calibrations"))
+
+    def note_traffic(self, finding: Finding) -> None:
+        hour = int(finding.rows["start"][-1]) // HOUR
+        if self.query("INSERT OR IGNORE INTO hours (hour) VALUES (?) RETURNING 1", hour):
+            self._forget()
+
+    def learn(self, finding: Finding, key: Key) -> None:
+        """A trusted habit's peak rises only under the threshold, so an attacker cannot creep up on it."""
+        self.query(
+            f"INSERT INTO habits VALUES (:host, :detector, :kind, :peer, :service, {AGE}, {AGE}, :peak, :embedding,"
+            f" (SELECT max(suspect) FROM habits WHERE host = :host AND born >= {AGE} - {TAINT}), 0)"
+            f" ON CONFLICT DO UPDATE SET seen = {AGE}, peak = iif({TRUSTED} AND NOT :is_lead, peak, max(peak, :peak))",
+            **key._asdict(),
+            peak=finding.confidence,
+            is_lead=finding.is_lead,
+            embedding=None if finding.embedding is None else finding.embedding.astype("<f4").tobytes(),
+        )
+
+    def _forget(self) -> None:
+        newest = "SELECT seen FROM habits ORDER BY seen DESC LIMIT 1 OFFSET ?"
+        self.query(f"DELETE FROM habits WHERE seen < {AGE} - {MEMORY} OR seen <= ({newest})", MAX_HABITS)
+
+    def suspect(self, key: Key, incident: str) -> None:
+        self.query(
+            f"UPDATE habits SET suspect = :incident WHERE {IS_KEY}", **key._asdict(), incident=incident
+        )
+        if key.kind != Kind.ANOMALY.label:
+            young = f"host = ? AND suspect IS NULL AND NOT vouched AND born >= {AGE} - {TAINT}"
+            self.query(f"UPDATE habits SET suspect = ? WHERE {young}", incident, key.host)
+
+    def accept(self, incident: str) -> int:
+        """Takes what this incident kept from being trusted as normal. Returns how many habits that is."""
+        return len(
+            self.query(
+                "UPDATE habits SET suspect = NULL, vouched = 2 WHERE suspect = ? RETURNING 1", incident
+            )
+        )
+
+    def vouch_for_all_but(self, incidents: set[str]) -> None:
+        self.query(
+            "UPDATE habits SET suspect = NULL, vouched = 1"
+            " WHERE suspect IS NULL OR suspect NOT IN (SELECT value FROM json_each(?))",
+            json.dumps(sorted(incidents)),
+        )
+        self.query("INSERT OR IGNORE INTO calibrations VALUES ('')")
+
+    def reset(self, host: str | None = None) -> int:
+        """Forgets one host, or everything, after which learning starts again. Returns how many habits went."""
+        if host is None:
+            self.query("DELETE FROM hours")
+            self.query("DELETE FROM calibrations")
+        return len(self.query("DELETE FROM habits WHERE ?1 IS NULL OR ?1 IN (host, peer) RETURNING 1", host))
+
+    def adopt(self, calibrated: Database) -> None:
+        """Takes over a calibration's habits, once, so that they decay like any other."""
+        digest = hashlib.sha256(calibrated.content()).hexdigest()
+        if self.query("INSERT OR IGNORE INTO calibrations VALUES (?) RETURNING 1", digest):
+            columns = "host, detector, kind, peer, service, peak, embedding, vouched"
+            for row in calibrated.query(f"SELECT {columns} FROM habits WHERE vouched"):
+                self.query(
+                    f"REPLACE INTO habits ({columns}, born, seen) VALUES ({'?, ' * 8}{AGE}, {AGE})", *row
+                )
+
+    def shapes(self, model: str, most: int) -> Array:
+        """The trusted embeddings of that model, most recently seen first."""
+        rows: list[Any] = self.query(
+            f"SELECT embedding FROM habits WHERE detector = 'novelty' AND peer GLOB ? AND {TRUSTED}"
+            " ORDER BY seen DESC LIMIT ?",
+            f"{model}/*",
+            most,
+        )
+        return np.array([np.frombuffer(embedding, "<f4") for (embedding,) in rows])

@@ -1,0 +1,114 @@
+"""The one step between every detector and the incidents: direction, roles, and the site's normal."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
+
+from flowsight.capture.addresses import Address, is_within, parse_address, to_ip
+from flowsight.models.kinds import Kind
+from flowsight.service.incidents.cases import Case
+from flowsight.service.incidents.findings import Detector, Finding
+from flowsight.service.incidents.home import Layout, Role
+from flowsight.service.incidents.records import Incident
+from flowsight.service.normal.habits import key_of
+from flowsight.service.normal.normal import Normal
+from flowsight.service.normal.roles import RELAYS, is_expected
+
+RELAY_DELAY = timedelta(seconds=60)  # by then a client's long flow has given the frames that blame it
+
+
+class Review:
+    def __init__(self, layout: Layout, normal: Normal | None = None, learns: bool = False) -> None:
+        self.layout, self.normal = layout, normal
+        self._habits = normal.habits if normal and learns else None
+        self.excused = 0
+
+    def admits(self, finding: Finding) -> bool:
+        """Whether it counts towards an incident. When learning, it is learnt either way."""
+        key = key_of(finding) if self.normal else None
+        accuses = not finding.is_lead and self._has_the_direction(finding)
+        is_excused = accuses and (
+            self._is_expected(finding) or bool(self.normal and key and self.normal.excuses(finding, key))
+        )
+        self.excused += is_excused and finding.detector < Detector.FIRST_SEEN
+        if self._habits and key:
+            self._habits.note_traffic(finding)
+            if finding.detector != Detector.SERVING or self._is_home(finding.victim):
+                self._habits.learn(finding, key)
+        return accuses and not is_excused
+
+    def note_incident(self, finding: Finding) -> None:
+        """An attack under way must not become normal."""
+        if self._habits:
+            self._habits.suspect(key_of(finding), finding.subject.id)
+
+    def _is_home(self, host: Address) -> bool:
+        return is_within(host, self.layout.home)
+
+    def _has_the_direction(self, finding: Finding) -> bool:
+        """Polling and uploads within a site are its daily work."""
+        match finding.detector:
+            case Detector.PERIODICITY | Detector.BULK_UPLOAD:
+                leaves = not self._is_home(finding.victim) or Role.PROXY in self.roles_of(finding.victim)
+                return leaves and self._is_home(finding.attacker)
+            case Detector.FIRST_SEEN:
+                return self._is_home(finding.attacker) and self._is_home(finding.victim)
+            case _:
+                return finding.detector != Detector.SERVING
+
+    def _declared(self, host: Address) -> set[Role]:
+        return {role for role, network in self.layout.roles if to_ip(host) in network}
+
+    def suggested(self, host: Address) -> set[Role]:
+        if not self.normal:
+            return set()
+        return self.normal.suggested_roles(str(to_ip(host)), lambda peer: self._is_home(parse_address(peer)))
+
+    def roles_of(self, host: Address) -> set[Role]:
+        return self._declared(host) | self.suggested(host)
+
+    def _is_expected(self, finding: Finding) -> bool:
+        if not (self.layout.roles or self.normal):
+            return False
+        roles = self._declared(finding.attacker) if finding.is_certain else self.roles_of(finding.attacker)
+        return any(is_expected(role, finding, self._is_home(finding.victim)) for role in roles)
+
+    def _relay(self, incident: Incident) -> Role | None:
+        """The role in which its attacker may only have passed this traffic on."""
+        roles, is_dns = self.roles_of(parse_address(incident.attacker)), _is_dns(incident)
+        fitting = {Role.RESOLVER: is_dns, Role.PROXY: not is_dns and incident.direction == "outbound"}
+        return next((role for role in RELAYS if role in roles and fitting.get(role, True)), None)
+
+    def describe(self, case: Case) -> Incident:
+        incident = case.describe(self.layout.home)
+        if role := self._relay(incident):
+            note = f"{incident.attacker} is {RELAYS[role]}, so the source may be one of its clients"
+            return replace(incident, reasons=[*incident.reasons, note])
+        return incident
+
+    def should_wait(self, incident: Incident) -> bool:
+        """Live, a relay's traffic can be judged before its client's."""
+        is_young = incident.last_seen - incident.first_seen < RELAY_DELAY
+        return is_young and incident.kind == Kind.DNS_ABUSE.label and self._relay(incident) == Role.RESOLVER
+
+    def is_echo(self, incident: Incident, others: Iterable[Incident]) -> bool:
+        """Whether one of the incidents that involve its attacker explains it."""
+        for other in others:
+            is_meanwhile = (
+                other.first_seen - RELAY_DELAY <= incident.last_seen
+                and incident.first_seen <= other.last_seen + RELAY_DELAY
+            )
+            if other.id == incident.id or not is_meanwhile:
+                continue
+            if incident.kind == Kind.ANOMALY.label and other.kind != incident.kind:
+                return True
+            if other.victim == incident.attacker != other.attacker and incident.victim != other.attacker:
+                if other.kind == Kind.DNS_ABUSE.label and _is_dns(incident):
+                    return True
+                if other.kind == incident.kind and self._relay(incident) == Role.PROXY:
+                    return True
+        return False
+
+
+def _is_dns(incident: Incident) -> bool:
+    return all(flow.dest_port == 53 for flow in incident.evidence)
