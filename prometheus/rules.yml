@@ -5,7 +5,12 @@ groups:
     rules:
       # A total, for sites that do not pass --alertmanager. It names no host and has no budget.
       - alert: FlowsightAttack
-        expr: max by (job, kind, severity) (flowsight_open_incidents{severity=~"critical|high"}) > 0
+        expr: |
+          max by (job, kind, severity) (flowsight_open_incidents{severity=~"critical|high"}) > 0
+          unless on (job, kind) (
+            flowsight_open_incidents{kind=~"command_and_control|lateral_movement|exfiltration|anomaly"}
+            and on (job) flowsight_learning == 1
+          )
         annotations:
           summary: "Open {{ $labels.kind }} incidents: {{ $value }}"
           description: See /v1/incidents?status=open&kind={{ $labels.kind }}

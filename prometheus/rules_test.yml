@@ -13,6 +13,20 @@ tests:
         exp_alerts:
           - exp_labels: {job: flowsight, kind: flood, severity: high}
             exp_annotations: {summary: "Open flood incidents: 2", description: "See /v1/incidents?status=open&kind=flood"}
+  - name: a kind that resembles daily work waits until the site is learnt
+    interval: 1m
+    input_series:
+      - {series: 'flowsight_open_incidents{job="flowsight", kind="exfiltration", severity="high"}', values: 1x10}
+      - {series: 'flowsight_learning{job="flowsight"}', values: 1 1 1 0x7}
+    alert_rule_test:
+      - {alertname: FlowsightAttack, eval_time: 2m}
+      - alertname: FlowsightAttack
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: flowsight, kind: exfiltration, severity: high}
+            exp_annotations:
+              summary: "Open exfiltration incidents: 1"
+              description: See /v1/incidents?status=open&kind=exfiltration
   - name: a role that does not answer
     interval: 1m
     input_series:

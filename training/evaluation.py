@@ -12,6 +12,7 @@ from flowsight.capture.jit import Array
 from flowsight.capture.schema import SECOND
 from flowsight.models.runtime import Model
 from flowsight.service.incidents.casebook import Casebook
+from flowsight.service.incidents.detectors import LEAD_FLOOR
 from flowsight.service.incidents.findings import Detector, Finding
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.records import Incident
@@ -22,7 +23,7 @@ from flowsight.training.manifest import Labelled
 
 FALSE_ALARM_BUDGET = 0.02  # the share of benign validation captures that may raise an incident
 BUDGETS = (FALSE_ALARM_BUDGET, 0.06, 0.12)  # the looser ones are only reported
-LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.5, 0.9999
+LOWEST_THRESHOLD, HIGHEST_THRESHOLD = LEAD_FLOOR, 0.9999
 UNVALIDATED_THRESHOLD = 0.9  # when no benign capture could be held out
 
 
@@ -64,7 +65,7 @@ def is_among(rows: Array, end: str, hosts: Sequence[tuple[int, int]]) -> Array:
 
 
 def trace(model: Model, capture: Labelled, flows: Array, layout: Layout | None = None) -> Trace:
-    analysis = Analysis(model.at(min(model.threshold, LOWEST_THRESHOLD)), most_flows=len(flows))
+    analysis = Analysis(model, most_flows=len(flows), for_site=True)
     attack = flows["start"][
         is_among(flows, "src", capture.attackers) & is_among(flows, "dst", capture.victims)
     ]

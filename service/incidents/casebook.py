@@ -1,7 +1,8 @@
 """The incidents of a finite input, in memory."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 
+from flowsight.models.kinds import Kind
 from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.catalogue import Severity
 from flowsight.service.incidents.findings import Finding, Subject
@@ -58,9 +59,15 @@ class Casebook:
         closed = dict(self._closed)
         for case in self._open.values():
             self._close(case, closed)
-        involving: dict[str, list[Incident]] = {}
+        against, by = defaultdict[str, list[Incident]](list), defaultdict[str, list[Incident]](list)
         for incident in closed.values():
-            for host in {incident.attacker, incident.victim}:
-                involving.setdefault(host, []).append(incident)
-        own = (each for each in closed.values() if not self._review.is_echo(each, involving[each.attacker]))
+            against[incident.victim].append(incident)
+            by[incident.attacker].append(incident)
+        own = (
+            each
+            for each in closed.values()
+            if not self._review.is_echo(
+                each, (by if each.kind == Kind.ANOMALY.label else against)[each.attacker]
+            )
+        )
         return sorted(own, key=by_urgency)

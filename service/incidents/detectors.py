@@ -54,7 +54,7 @@ def _finding(
 
 
 class Detectors:
-    """``for_site`` adds what only a site's normal can use. Of that, a window tells little more than once an hour."""
+    """``for_site`` adds what only a site's normal can use: leads, and about once an hour what a window does."""
 
     def __init__(self, for_site: bool) -> None:
         self._for_site = for_site
@@ -78,12 +78,8 @@ class Detectors:
     def _by_network(self, scored: Scored, model: Model) -> Iterator[tuple[Record, Finding]]:
         floor = min(LEAD_FLOOR, model.threshold) if self._for_site else model.threshold
         for frame in np.flatnonzero(scored.probability >= floor).tolist():
-            head, probability = scored.heads[frame], float(scored.probability[frame])
-            about = (int(scored.kind[frame]), round(probability, 1))
-            if (probability >= model.threshold or self._is_news(head, about)) and (
-                finding := finding_of(scored, frame, model.hash, model.threshold)
-            ):
-                yield head, finding
+            if finding := finding_of(scored, frame, model.hash, model.threshold):
+                yield scored.heads[frame], finding
 
     def _by_statistics(self, frames: Frames, model: Model) -> Iterator[tuple[Record, Finding]]:
         signs = read_signs(frames)

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -71,11 +72,11 @@ class Finding:
             self.threshold, CERTAIN_ODDS
         )
 
-    @property
+    @cached_property
     def attacker(self) -> Address:
         return self.subject.attacker or commonest(self.rows, "src")
 
-    @property
+    @cached_property
     def victim(self) -> Address:
         return self.subject.victim or commonest(self.rows, "dst")
 

@@ -24,21 +24,27 @@ MEMORY = 14 * 24  # hours, after which an unused one is forgotten: weekly jobs s
 TAINT = 2  # hours on either side of an incident in which its attacker's new habits are suspect too
 MAX_HABITS = 200_000
 
-# ``suspect`` is the incident that keeps a habit from being trusted.
-# ``vouched`` is 1 for one from calibration, and 2 for one that a person accepted.
+# ``suspect`` is the incident that keeps a habit from being trusted, and ``raised`` that it is that incident's cause.
+# ``vouched`` is 1 for a habit from calibration, and 2 for one that a person accepted.
 SCHEMA = """
     CREATE TABLE habits (
-        host TEXT, detector TEXT, kind TEXT, peer TEXT, service TEXT, born INTEGER NOT NULL, seen INTEGER NOT NULL,
-        peak REAL NOT NULL, embedding BLOB, suspect TEXT, vouched INTEGER NOT NULL DEFAULT 0,
+        host TEXT, detector TEXT, kind TEXT, peer TEXT, service TEXT, inside INTEGER NOT NULL, peak REAL NOT NULL,
+        embedding BLOB, born INTEGER NOT NULL, seen INTEGER NOT NULL, suspect TEXT,
+        raised INTEGER NOT NULL DEFAULT 0, vouched INTEGER NOT NULL DEFAULT 0,
         PRIMARY KEY (host, detector, kind, peer, service)
     ) WITHOUT ROWID;
     CREATE INDEX habits_by_peer ON habits (detector, peer, service);
+    CREATE INDEX habits_by_peak ON habits (detector, inside, peak);
     CREATE TABLE hours (age INTEGER PRIMARY KEY, hour INTEGER UNIQUE);
     CREATE TABLE calibrations (digest TEXT PRIMARY KEY)
 """
 AGE = "(SELECT coalesce(max(age), 0) FROM hours)"
 TRUSTED = f"(suspect IS NULL AND (vouched OR born <= {AGE} - {MATURITY}))"
 IS_KEY = "(host, detector, kind, peer, service) = (:host, :detector, :kind, :peer, :service)"
+
+# Kinds whose habits are a victim's, or say too little against a host.
+_BLAMELESS = (Kind.FLOOD.label, Kind.SLOW_DOS.label, Kind.ANOMALY.label)
+_TAINTS = f"raised AND kind NOT IN {_BLAMELESS} AND seen >= {AGE} - {TAINT}"
 
 
 class Key(NamedTuple):
@@ -80,13 +86,14 @@ class Habits:
         if self.query("INSERT OR IGNORE INTO hours (hour) VALUES (?) RETURNING 1", hour):
             self._forget()
 
-    def learn(self, finding: Finding, key: Key) -> None:
+    def learn(self, finding: Finding, key: Key, is_inside: bool) -> None:
         """A trusted habit's peak rises only under the threshold, so an attacker cannot creep up on it."""
         self.query(
-            f"INSERT INTO habits VALUES (:host, :detector, :kind, :peer, :service, {AGE}, {AGE}, :peak, :embedding,"
-            f" (SELECT max(suspect) FROM habits WHERE host = :host AND born >= {AGE} - {TAINT}), 0)"
+            "INSERT INTO habits VALUES (:host, :detector, :kind, :peer, :service, :inside, :peak, :embedding,"
+            f" {AGE}, {AGE}, (SELECT suspect FROM habits WHERE host = :host AND {_TAINTS}), 0, 0)"
             f" ON CONFLICT DO UPDATE SET seen = {AGE}, peak = iif({TRUSTED} AND NOT :is_lead, peak, max(peak, :peak))",
             **key._asdict(),
+            inside=is_inside,
             peak=finding.confidence,
             is_lead=finding.is_lead,
             embedding=None if finding.embedding is None else finding.embedding.astype("<f4").tobytes(),
@@ -98,23 +105,22 @@ class Habits:
 
     def suspect(self, key: Key, incident: str) -> None:
         self.query(
-            f"UPDATE habits SET suspect = :incident WHERE {IS_KEY}", **key._asdict(), incident=incident
+            f"UPDATE habits SET suspect = :incident, raised = 1 WHERE {IS_KEY}",
+            **key._asdict(),
+            incident=incident,
         )
-        if key.kind != Kind.ANOMALY.label:
+        if key.kind not in _BLAMELESS:
             young = f"host = ? AND suspect IS NULL AND NOT vouched AND born >= {AGE} - {TAINT}"
             self.query(f"UPDATE habits SET suspect = ? WHERE {young}", incident, key.host)
 
     def accept(self, incident: str) -> int:
         """Takes what this incident kept from being trusted as normal. Returns how many habits that is."""
-        return len(
-            self.query(
-                "UPDATE habits SET suspect = NULL, vouched = 2 WHERE suspect = ? RETURNING 1", incident
-            )
-        )
+        cleared = "suspect = NULL, raised = 0, vouched = 1 + raised"
+        return len(self.query(f"UPDATE habits SET {cleared} WHERE suspect = ? RETURNING 1", incident))
 
     def vouch_for_all_but(self, incidents: set[str]) -> None:
         self.query(
-            "UPDATE habits SET suspect = NULL, vouched = 1"
+            "UPDATE habits SET suspect = NULL, raised = 0, vouched = 1"
             " WHERE suspect IS NULL OR suspect NOT IN (SELECT value FROM json_each(?))",
             json.dumps(sorted(incidents)),
         )
@@ -131,10 +137,10 @@ class Habits:
         """Takes over a calibration's habits, once, so that they decay like any other."""
         digest = hashlib.sha256(calibrated.content()).hexdigest()
         if self.query("INSERT OR IGNORE INTO calibrations VALUES (?) RETURNING 1", digest):
-            columns = "host, detector, kind, peer, service, peak, embedding, vouched"
+            columns = "host, detector, kind, peer, service, inside, peak, embedding, vouched"
             for row in calibrated.query(f"SELECT {columns} FROM habits WHERE vouched"):
                 self.query(
-                    f"REPLACE INTO habits ({columns}, born, seen) VALUES ({'?, ' * 8}{AGE}, {AGE})", *row
+                    f"REPLACE INTO habits ({columns}, born, seen) VALUES ({'?, ' * 9}{AGE}, {AGE})", *row
                 )
 
     def shapes(self, model: str, most: int) -> Array:

@@ -64,7 +64,9 @@ class Normal:
 
     def _is_regular(self, key: Key) -> bool:
         """This host's own habit, or one that several had from the start, such as asking for updates."""
-        if self._query(f"SELECT 1 FROM habits WHERE {IS_KEY} AND {TRUSTED}", **key._asdict()):
+        # A beacon is an incident long before it could be trusted, but a slow upload is not.
+        trusted = TRUSTED if key.detector == Detector.PERIODICITY.label else f"{TRUSTED} AND vouched"
+        if self._query(f"SELECT 1 FROM habits WHERE {IS_KEY} AND {trusted}", **key._asdict()):
             return True
         founding = f"born <= {MATURITY} AND {AGE} > {MATURITY}"
         same = "(detector, kind, peer, service) = (?, ?, ?, ?)"
@@ -107,13 +109,13 @@ class Normal:
         return 1 - float((shapes @ _unit(finding.embedding)).max()) if shapes.size else 0.0
 
     def thresholds(self, threshold: float) -> dict[str, float]:
-        """Raised for the kinds that many hosts have long resembled, so that the budget would have held.
+        """Raised for the kinds that several home hosts have long resembled, so that the budget would have held.
 
         The budget always allows one habit, so no single attack raises anything, and certain ones do not count.
         """
         allowed = max(1, math.floor(self._false_alarms * min(self.habits.age, MEMORY) / 24))
         peaks = self._query(
-            "SELECT kind, peak FROM habits WHERE detector = 'network' AND peak >= ? AND peak < ?"
+            "SELECT kind, peak FROM habits WHERE detector = 'network' AND inside = 1 AND peak >= ? AND peak < ?"
             f" AND (vouched OR born <= {AGE} - {MATURITY}) ORDER BY peak DESC",
             threshold,
             scale_odds(threshold, CERTAIN_ODDS),

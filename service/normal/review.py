@@ -14,6 +14,7 @@ from flowsight.service.normal.habits import key_of
 from flowsight.service.normal.normal import Normal
 from flowsight.service.normal.roles import RELAYS, is_expected
 
+_NEED_A_NORMAL = (Detector.FIRST_SEEN, Detector.NOVELTY)
 RELAY_DELAY = timedelta(seconds=60)  # by then a client's long flow has given the frames that blame it
 
 
@@ -26,15 +27,17 @@ class Review:
     def admits(self, finding: Finding) -> bool:
         """Whether it counts towards an incident. When learning, it is learnt either way."""
         key = key_of(finding) if self.normal else None
-        accuses = not finding.is_lead and self._has_the_direction(finding)
+        can_judge = self.normal is not None or finding.detector not in _NEED_A_NORMAL
+        accuses = can_judge and not finding.is_lead and self._has_the_direction(finding)
         is_excused = accuses and (
             self._is_expected(finding) or bool(self.normal and key and self.normal.excuses(finding, key))
         )
-        self.excused += is_excused and finding.detector < Detector.FIRST_SEEN
+        self.excused += is_excused and finding.detector not in _NEED_A_NORMAL
         if self._habits and key:
             self._habits.note_traffic(finding)
-            if finding.detector != Detector.SERVING or self._is_home(finding.victim):
-                self._habits.learn(finding, key)
+            is_inside = self._is_home(parse_address(key.host))
+            if is_inside or finding.detector != Detector.SERVING:
+                self._habits.learn(finding, key, is_inside)
         return accuses and not is_excused
 
     def note_incident(self, finding: Finding) -> None:
@@ -100,7 +103,7 @@ class Review:
             )
             if other.id == incident.id or not is_meanwhile:
                 continue
-            if incident.kind == Kind.ANOMALY.label and other.kind != incident.kind:
+            if incident.kind == Kind.ANOMALY.label and other.attacker == incident.attacker:
                 return True
             if other.victim == incident.attacker != other.attacker and incident.victim != other.attacker:
                 if other.kind == Kind.DNS_ABUSE.label and _is_dns(incident):

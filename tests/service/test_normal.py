@@ -237,3 +237,24 @@ def test_calibrate_writes_nothing_from_bad_input_or_over_another_checkpoint(demo
 def test_a_mistake_is_named(arguments, cause, tmp_path):
     assert cause in run(*arguments, cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_the_internet_s_guessers_raise_no_threshold(site, guess):
+    for number in range(6):
+        site.tell(guess(0.95, 0, f"203.0.113.{number}"))
+    site.see(hours_of_work(0, 26))
+    assert site.store.normal.thresholds(0.9) == {}
+
+
+def test_small_uploads_do_not_make_a_large_one_normal(site):
+    assert site.see(hours_of_work(0, 26), upload(2)) == []
+    assert site.see(upload(60, start=27 * HOUR)) == [("exfiltration", HOST)]
+
+
+def test_accepting_an_incident_does_not_excuse_its_host_s_other_attacks(site, guess):
+    site.tell([*guess(0.6, 0), *guess(0.95, 0, kind=Kind.WEB_ATTACK)])
+    [(incident,)] = site.store.query("SELECT id FROM incidents")
+    assert site.store.normal.habits.accept(incident) == 2
+    assert site.tell([*guess(0.9999, 5), *guess(0.9999, 5, kind=Kind.WEB_ATTACK)]) == [
+        ("password_guessing", HOST)
+    ]
