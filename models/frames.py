@@ -83,6 +83,7 @@ def count_row(row: Record, at: int, seen: bool, groups: Array, frame: Record) ->
     talk.first, talk.last = min(talk.first, row.start), max(talk.last, row.start)
     frame.silent_ports += group.port == at and row.reply != Reply.DATA
     frame.dns_packets += row.fwd_packets if row.service == DNS else 0
+    frame.unanswered_packets += row.fwd_packets * (row.reply == Reply.NONE)
     frame.sessions += is_administration(row)
     frame.first, frame.last = min(frame.first, row.start), max(frame.last, row.start)
 

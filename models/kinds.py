@@ -37,7 +37,8 @@ KINDS = {kind.label: kind for kind in Kind}
 CONDITIONS = {
     Kind.PORT_SCAN: "8 ports of one peer, or 15 ports that gave no data",
     Kind.HOST_SWEEP: "6 peers on one port that gave no data, or 15 on a port that is not for the web or chores",
-    Kind.FLOOD: "25 flows to one host at 10 a second, from one source or a crowd; or 2,000 web requests at 200",
+    Kind.FLOOD: "To one host: 25 flows at 10 a second, 2,000 web requests at 200, or a crowd's "
+    "5,000 unanswered packets",
     Kind.SLOW_DOS: "20 TCP connections to one service, and 20 of its flows left open",
     Kind.PASSWORD_GUESSING: "5 connections to one service, not DNS or housekeeping, answered with data",
     Kind.WEB_ATTACK: "5 TCP connections to a web or unlisted port that were answered with data",
@@ -73,7 +74,13 @@ GROUP = layout(
 )
 CROWD_SHARE = 12  # a peer with at most this many of a frame's flows is one of a crowd
 WHOLE_FRAME = layout(
-    crowd_flows="i8", silent_ports="i8", dns_packets="i8", sessions="i8", first="i8", last="i8"
+    crowd_flows="i8",
+    silent_ports="i8",
+    dns_packets="i8",
+    unanswered_packets="i8",
+    sessions="i8",
+    first="i8",
+    last="i8",
 )
 
 
@@ -89,10 +96,8 @@ def open_kinds(row: Record, view: int, peer: Record, port: Record, talk: Record,
     if view == View.RESPONDER:
         if peer.flows_with_peer > CROWD_SHARE or frame.crowd_flows < 25:
             return 0  # a source that stands out is judged by its own frames
-        flood, slow = (
-            is_flood(frame.crowd_flows, frame.last - frame.first),
-            is_tcp and port.open_on_port >= 20,
-        )
+        flood = is_flood(frame.crowd_flows, frame.last - frame.first) or frame.unanswered_packets >= 5000
+        slow = is_tcp and port.open_on_port >= 20
         return flood << Kind.FLOOD | slow << Kind.SLOW_DOS
     if is_stray_reply(row):
         return 1 << Kind.ANOMALY

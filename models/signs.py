@@ -1,10 +1,11 @@
-"""Plain statistics of a conversation's frame, for the detectors that stand beside the network."""
+"""Plain statistics of a frame, for the detectors that stand beside the network."""
 
 import numpy as np
 
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.schema import SECOND
 from flowsight.models.direction import Reply
+from flowsight.models.levels import ON
 from flowsight.models.notable import UPLOAD_BYTES, is_administration, is_barrage
 from flowsight.models.services import DNS, HOUSEKEEPING
 from flowsight.models.views import View
@@ -14,9 +15,10 @@ FEWEST_CALLS = 20
 SHORTEST_PERIOD = SECOND  # connections closer than this are one call
 STEADY_SHARE = 0.75  # calls at random times reach about 0.4
 UPLOAD_SHARE = 0.9
+FAN_OUT_SHARE = 0.8
 
 # Each is a share, and 0 where the frame does not show the sign.
-SIGNS = layout(periodicity="f8", bulk_upload="f8", packet_rate="f8", first_seen="f8")
+SIGNS = layout(periodicity="f8", bulk_upload="f8", packet_rate="f8", fan_out="f8", first_seen="f8")
 
 
 @inline
@@ -68,10 +70,24 @@ def periodicity(rows: Array, times: Array, sizes: Array) -> float:
     return steady if min(steady, alike) >= STEADY_SHARE else 0.0
 
 
+@inline
+def fan_out(rows: Array) -> float:
+    """The share of a full frame that is failed connections to the newest row's port, on changing peers."""
+    failed = 0
+    for at in range(1, len(rows)):
+        row, above = rows[at], rows[at - 1]
+        is_failure = row.own.syn > 0 and row.own.ack_share < ON and row.reply <= Reply.REFUSED
+        failed += is_failure and row.dst_port == rows[len(rows) - 1].dst_port and row.dst_lo != above.dst_lo
+    share = failed / (FRAME_ROWS - 1)
+    return share if share >= FAN_OUT_SHARE else 0.0
+
+
 @kernel
 def write_signs(frames: Frames, out: Array, times: Array, sizes: Array) -> None:
     for at in range(len(frames.heads)):
         head, signs = frames.heads[at], out[at]
+        if head.viewpoint == View.ORIGINATOR:
+            signs.fan_out = fan_out(frames.rows[head.end - head.size : head.end])
         if head.viewpoint != View.CONVERSATION:
             continue
         signs.periodicity = periodicity(frames.rows[head.end - head.size : head.end], times, sizes)

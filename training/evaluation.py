@@ -22,9 +22,9 @@ from flowsight.service.pipeline import Analysis
 from flowsight.training.manifest import Labelled
 
 FALSE_ALARM_BUDGET = 0.02  # the share of benign validation captures that may raise an incident
-BUDGETS = (FALSE_ALARM_BUDGET, 0.06, 0.12)  # the looser ones are only reported
+BUDGETS = (FALSE_ALARM_BUDGET, 0.04, 0.08)  # the looser ones are only reported
 LOWEST_THRESHOLD, HIGHEST_THRESHOLD = LEAD_FLOOR, 0.9999
-UNVALIDATED_THRESHOLD = 0.9  # when no benign capture could be held out
+LOWEST_DEFAULT = 0.95  # a few benign captures cannot vouch for less on a real network
 
 
 class Trace(NamedTuple):
@@ -123,9 +123,10 @@ def alarm_level(trace: Trace) -> float:
 def choose_threshold(benign_levels: Sequence[float], budget: float = FALSE_ALARM_BUDGET) -> float:
     """The lowest that keeps benign validation captures within the budget."""
     if not benign_levels:
-        return UNVALIDATED_THRESHOLD
+        return LOWEST_DEFAULT
     just_above = sorted(benign_levels, reverse=True)[int(budget * len(benign_levels))] + 1e-4
-    return round(float(np.clip(just_above, LOWEST_THRESHOLD, HIGHEST_THRESHOLD)), 4)
+    lowest = LOWEST_DEFAULT if budget == FALSE_ALARM_BUDGET else LOWEST_THRESHOLD
+    return round(float(np.clip(just_above, lowest, HIGHEST_THRESHOLD)), 4)
 
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:

@@ -69,7 +69,6 @@ class Fitting:
     def __init__(
         self, examples: Examples, kinds: Sequence[Kind], weights: Array, schedule: Schedule, seed: int
     ) -> None:
-        torch.set_num_threads(1)  # folds run side by side, and sums then add up the same on any machine
         torch.manual_seed(seed)
         self.network = MCGCN(len(kinds) + 1, schedule.dropout)
         self._examples, self._schedule, self._kinds = examples, schedule, np.array(kinds)

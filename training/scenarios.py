@@ -37,11 +37,13 @@ SCENARIOS: dict[Scenario, Kind | None] = {
     intrusions.injection: Kind.WEB_ATTACK,
     intrusions.web_login_guessing: Kind.PASSWORD_GUESSING,
     intrusions.http_flood: Kind.FLOOD,
+    intrusions.botnet_flood: Kind.FLOOD,
     intrusions.kerberos_spray: Kind.PASSWORD_GUESSING,
     intrusions.beacon: Kind.COMMAND_AND_CONTROL,
     intrusions.lateral_movement: Kind.LATERAL_MOVEMENT,
     work.stub_resolver: None,
     work.kerberos_logins: None,
+    work.api_client: None,
     work.browser: None,
     work.mail_relay: None,
     work.busy_web_server: None,
@@ -56,7 +58,7 @@ SCENARIOS: dict[Scenario, Kind | None] = {
     work.ssh_automation: None,
     work.windows_desktop: None,
 }
-_FROM_MANY = (attacks.spoofed_flood, attacks.reflected_flood)
+_FROM_MANY = (attacks.spoofed_flood, attacks.reflected_flood, intrusions.botnet_flood)
 
 
 def simulate(scenario: Scenario, random: Generator) -> Traffic:

@@ -18,13 +18,13 @@ def stranger(number: int) -> str:
     return f"198.18.{number >> 8 & 0xFF}.{number & 0xFF}"
 
 
-def moments(r: Recording, count: int, gap: float) -> Iterator[float]:
+def moments(r: Recording, count: int, gap: float, most: int = MAX_PACKETS) -> Iterator[float]:
     """Steady, random or in bursts."""
     jitter, burst, time = r.random.choice([0.02, 0.3, None]), r.random.choice([1, 1, 1, 5, 20]), 0.0
     for number in range(count):
         step = gap * (r.random.uniform(1 - jitter, 1 + jitter) if jitter else r.random.expovariate(1))
         time += min(gap, 1e-4) if number % burst else step * burst
-        if len(r) < MAX_PACKETS:
+        if len(r) < most:
             yield time
 
 
@@ -69,10 +69,13 @@ def host_sweep(r: Recording) -> None:
     alive = r.random.choice([0, 0, 0.05, 0.2, 0.6])
     alive = alive if r.random.random() < 0.8 else 0.8  # on its own network, ARP has weeded out the absent
     prober, pings = _Prober(r, alive * 0.7, alive * 0.3), r.random.random() < 0.2
-    ports = r.random.sample([*SERVICES, r.random.randrange(1025, 60_000)], r.random.choice([1, 1, 1, 2, 3]))
+    wanted = [*SERVICES, 80, 80, 443, *(r.random.randrange(1025, 60_000) for _ in range(6))]
+    ports = r.random.sample(wanted, r.random.choice([1, 1, 1, 2, 3]))
     if prober.flags is None:
         ports = [r.random.choice((*_AMPLIFIERS[2:], 1434, 5060))]
-    for number, time in enumerate(moments(r, r.count(8, 400) * len(ports), r.between(1e-4, 30))):
+    for number, time in enumerate(
+        moments(r, r.count(*r.random.choice([(8, 60), (150, 600)])) * len(ports), r.between(1e-4, 30))
+    ):
         target = stranger(number // len(ports))
         if not pings:
             prober.probe(time, (target, ports[number % len(ports)]))
@@ -83,12 +86,18 @@ def host_sweep(r: Recording) -> None:
 
 
 def _flood(r: Recording, sources: int) -> None:
-    flags = r.random.choice([SYN, SYN, SYN, SYN, ACK, RST, None, None])
-    port = r.random.choice([80, 80, 443, 22, r.random.randrange(1, 60_000), 0])
-    size, answered = r.count(20, 1400) if flags is None else 0, r.random.choice([0, 0, 0.3, 1])
-    port = port or (0 if sources > 1 else 80)  # from one source to random ports is a scan
+    flags = r.random.choice([SYN, SYN, SYN, SYN, ACK, RST, None, None, None, None])
+    port = r.random.choice([80, 80, 443, 22, 53, r.random.randrange(1, 60_000), 0])
+    size, answered = (
+        r.random.choice([r.count(1, 1400), 512, 1024]) if flags is None else 0,
+        r.random.choice([0, 0, 0.3, 1]),
+    )
+    port = port or (
+        0 if sources > 1 or size > 200 else 80
+    )  # little from one source to random ports is a scan
+    socket = r.client(HOST) if sources == 1 and not port and r.random.random() < 0.5 else None
     for time in moments(r, r.count(300, 1500), r.between(2e-6, 5e-3)):
-        source = r.client(stranger(r.random.randrange(sources)) if sources > 1 else HOST)
+        source = socket or r.client(stranger(r.random.randrange(sources)) if sources > 1 else HOST)
         target = (SERVER, port or r.random.randrange(1, 65_536))
         r.send(time, source, target, size, flags)
         if flags in (SYN, ACK) and r.random.random() < answered:
@@ -104,13 +113,14 @@ def spoofed_flood(r: Recording) -> None:
 
 
 def reflected_flood(r: Recording) -> None:
-    is_tcp, port, sources = r.random.random() < 0.25, r.random.choice([0, 0, 80, 4444]), r.count(200, 20_000)
+    is_tcp, port, sources = r.random.random() < 0.25, r.random.choice([0, 0, 80, 4444]), r.count(15, 20_000)
     service, size, spread = (
         r.random.choice((80, 443) if is_tcp else _AMPLIFIERS),
         r.count(100, 1400),
         r.random.choice([0, 0.5]),
     )
-    for time in moments(r, r.count(300, 1500), r.between(2e-6, 5e-3)):
+    count = 12_000 if port and sources < 500 else r.count(300, 1500)  # each reflector is then one long flow
+    for time in moments(r, count, r.between(2e-6, 2e-3), count):
         source, target = (
             (stranger(r.random.randrange(sources)), service),
             (SERVER, port or r.client(SERVER)[1]),
@@ -152,15 +162,27 @@ def password_guessing(r: Recording) -> None:
     port = r.random.choice([22, 22, 22, 2222] if is_ssh else [21, 21, 23, 25, 110, 143, 1433, 3306, 5432])
     port = port if r.random.random() < 0.8 else r.random.randrange(1025, 30_000)
     opening = ssh_opening(r) if is_ssh else [(0, r.count(20, 120), 0.005)]
+    if not is_ssh and r.random.random() < 0.3:  # over TLS, as RDP and mail are
+        port = r.random.choice([3389, 3389, 465, 993, 995, 1433])
+        hello = [(r.count(150, 520), r.count(850, 3000), 0.005), (r.count(80, 330), 51, 0.001)]
+        opening = [(r.count(20, 50), 19, 0.001), *hello, (r.count(60, 600), r.count(50, 350), 0.001)]
     tries, penalty, refusal = r.count(1, 6), r.random.choice([0.002, 0.3, 2, 3]), r.count(22, 80)
-    round_trip, pause = r.between(2e-4, 0.1), r.between(1e-3, 5)
+    round_trip, pause, secret = (
+        r.between(2e-4, 0.1),
+        r.between(1e-3, 5),
+        r.count(11, 600 if len(opening) > 1 else 20),
+    )
     workers = [r.random.random() * 0.1 for _ in range(r.random.choice([1, 1, 4, 8, 16]))]
     for number in range(r.count(12, 120)):
         turns = list(opening)
         for _ in range(tries):
             turns += [] if is_ssh else [(12, 34, 0.001)]
             turns += [
-                (84 if is_ssh else r.random.randint(11, 19), refusal, penalty * r.random.uniform(0.8, 1.2))
+                (
+                    84 if is_ssh else secret + r.random.randint(0, 8),
+                    refusal,
+                    penalty * r.random.uniform(0.8, 1.2),
+                )
             ]
         worker = number % len(workers)
         workers[worker] = r.connection(workers[worker], HOST, (SERVER, port), round_trip, turns) + pause
@@ -196,8 +218,9 @@ def dns_download(r: Recording) -> None:
 
 def generated_domains(r: Recording) -> None:
     """Names of about one length, none of which exists: each answer is the question and the zone's SOA record."""
-    length, spread, round_trip = r.count(30, 55), r.random.choice([0, 0, 2, 8]), r.between(1e-3, 0.1)
+    length, spread, round_trip = r.count(30, 55), r.random.choice([0, 0, 2, 8, 16]), r.between(1e-3, 0.1)
     zones, lost = [r.count(55, 80) for _ in range(r.count(1, 5))], r.random.choice([0, 0, 0.05, 0.25])
+    zones = zones if r.random.random() < 0.8 else [0]  # some resolvers leave the record out
     resolvers = [SERVER, stranger(1)][: r.random.choice([1, 1, 2])]
     for time in moments(r, r.count(100, 900), r.between(0.02, 1)):
         client, asked = r.client(HOST), length + r.random.randint(0, spread)

@@ -48,13 +48,22 @@ def web_login_guessing(r: Recording) -> None:
         )
 
 
-def http_flood(r: Recording) -> None:
+def _http_flood(r: Recording, sources: int) -> None:
     server, round_trip, opening = _web(r)
     asked, page, overloaded = r.count(20, 400), r.count(200, 6000), r.between(0.001, 3)
     spread = r.random.choice([0, 0, 10, 100])
-    for time in moments(r, 400, r.between(2e-4, 5e-3)):
+    for time in moments(r, 400, r.between(2e-4, 0.01 if sources == 1 else 0.004)):
         turn = (asked + r.random.randint(0, spread), page, overloaded * r.random.random())
-        r.connection(time, HOST, server, round_trip, [*opening, turn])
+        host = HOST if sources == 1 else stranger(r.random.randrange(sources))
+        r.connection(time, host, server, round_trip, [*opening, turn])
+
+
+def http_flood(r: Recording) -> None:
+    _http_flood(r, 1)
+
+
+def botnet_flood(r: Recording) -> None:
+    _http_flood(r, r.count(20, 3000))
 
 
 def kerberos_spray(r: Recording) -> None:

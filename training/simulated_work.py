@@ -102,8 +102,8 @@ def peer_to_peer(r: Recording) -> None:
 def health_checks(r: Recording) -> None:
     """A few services, asked the same thing again and again."""
     targets = [
-        (stranger(number), r.random.choice([80, 502, 8080, 9100, 3306, 443]))
-        for number in range(r.count(1, 12))
+        (stranger(number), r.random.choice([22, 80, 502, 8080, 9100, 3306, 443]))
+        for number in range(r.count(1, 20))
     ]
     turns, round_trip = _requests(r, r.random.choice([0, 1, 1]), 100, 500, 0.005), r.between(2e-4, 0.003)
     every, pings = r.between(1, 60), r.random.random() < 0.2
@@ -272,3 +272,19 @@ def kerberos_logins(r: Recording) -> None:
                 r.exchange(time := time + 0.01, r.client(HOST), (SERVER, 88), *sizes, round_trip)
             else:
                 time = r.connection(time, HOST, (SERVER, 88), round_trip, [(*sizes, 0.002)])
+
+
+def api_client(r: Recording) -> None:
+    """Requests of about one size, mostly over TLS, whose answers are all different."""
+    port, round_trip = r.random.choice([443, 443, 443, 80, 8080]), r.between(5e-4, 0.1)
+    hello = [(r.count(200, 600), r.count(1500, 5500), 0.002), (r.count(60, 320), r.count(50, 290), 0.001)] * (
+        port == 443
+    )
+    asked, spread, answered = r.count(120, 900), r.count(2, 300), r.count(400, 5000)
+    for time in moments(r, r.count(30, 300), r.between(0.03, 10)):
+        turn = (
+            asked + r.random.randint(0, spread),
+            round(answered * r.between(0.2, 5)),
+            r.between(0.005, 0.1),
+        )
+        r.connection(time, HOST, (SERVER, port), round_trip, [*hello, turn])

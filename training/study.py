@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import Meter
@@ -63,6 +64,7 @@ def _live_flows(origin: Traffic | Array, forward_only: bool = False) -> Array:
 
 class Study:
     def __init__(self, materials: Sequence[Material], schedule: Schedule, seed: int) -> None:
+        torch.set_num_threads(1)  # folds run side by side, and sums add up the same on any number of cores
         self.materials, self.schedule, self.seed = materials, schedule, seed
         self.captures = [capture for capture, _ in materials]
         self._tested = [

@@ -51,7 +51,7 @@ class Casebook:
 
     def _close(self, case: Case, closed: dict[str, Incident]) -> None:
         """When a case is closed twice, its fuller part stands."""
-        if case.standing:
+        if case.is_incident:
             incident = self._review.describe(case)
             closed[case.id] = max(closed.get(case.id, incident), incident, key=lambda each: each.flows)
 

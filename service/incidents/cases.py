@@ -11,7 +11,7 @@ from flowsight.capture.schema import SECOND
 from flowsight.models.kinds import Kind
 from flowsight.models.views import View
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
-from flowsight.service.incidents.evidence import suffices
+from flowsight.service.incidents.evidence import is_a_round, suffices
 from flowsight.service.incidents.findings import Detector, Finding, Subject
 from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.records import Evidence, Incident, utc
@@ -66,6 +66,11 @@ class Case:
     @property
     def id(self) -> str:
         return self.subject.id
+
+    @property
+    def is_incident(self) -> bool:
+        is_sweep = self.subject.kind == Kind.HOST_SWEEP
+        return bool(self.standing) and not (is_sweep and any(map(is_a_round, self.tallies.values())))
 
     def add(self, finding: Finding) -> None:
         detector, key = finding.detector, (finding.detector, finding.view)

@@ -14,7 +14,7 @@ from flowsight.models.direction import Reply
 from flowsight.models.kinds import Kind
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scored
-from flowsight.models.signs import read_signs
+from flowsight.models.signs import SIGNS, read_signs
 from flowsight.models.views import View
 from flowsight.models.windows import Frames
 from flowsight.service.incidents.findings import (
@@ -36,6 +36,7 @@ _KINDS = {
     Detector.PERIODICITY: Kind.COMMAND_AND_CONTROL,
     Detector.BULK_UPLOAD: Kind.EXFILTRATION,
     Detector.PACKET_RATE: Kind.FLOOD,
+    Detector.FAN_OUT: Kind.HOST_SWEEP,
     Detector.FIRST_SEEN: Kind.LATERAL_MOVEMENT,
     Detector.NOVELTY: Kind.ANOMALY,
     Detector.SERVING: Kind.ANOMALY,
@@ -83,12 +84,7 @@ class Detectors:
 
     def _by_statistics(self, frames: Frames, model: Model) -> Iterator[tuple[Record, Finding]]:
         signs = read_signs(frames)
-        for detector in (
-            Detector.PERIODICITY,
-            Detector.BULK_UPLOAD,
-            Detector.PACKET_RATE,
-            Detector.FIRST_SEEN,
-        ):
+        for detector in (Detector[name.upper()] for name in SIGNS.names or ()):
             for frame in np.flatnonzero(signs[detector.label]).tolist():
                 head = frames.heads[frame]
                 if detector != Detector.FIRST_SEEN or (self._for_site and self._is_news(head, detector)):

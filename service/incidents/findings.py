@@ -24,9 +24,10 @@ class Detector(IntEnum):
     PERIODICITY = 1
     BULK_UPLOAD = 2
     PACKET_RATE = 3
-    FIRST_SEEN = 4
-    NOVELTY = 5
-    SERVING = 6  # accuses nobody: it tells the site which hosts answer what, and that an hour had traffic
+    FAN_OUT = 4
+    FIRST_SEEN = 5
+    NOVELTY = 6
+    SERVING = 7  # accuses nobody: it tells the site which hosts answer what, and that an hour had traffic
 
     @property
     def label(self) -> str:

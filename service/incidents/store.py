@@ -137,7 +137,7 @@ class Store:
         incident = self.review.describe(case)
         severity = Severity[incident.severity.upper()]
         ongoing = self.query("SELECT severity FROM incidents WHERE id = ? AND ends_at > ?", incident.id, now)
-        if not is_active or not (ongoing or self._is_its_own(incident, now)):
+        if not is_active or not case.is_incident or not (ongoing or self._is_its_own(incident, now)):
             self.query("REPLACE INTO unripe VALUES (?, ?, ?)", case.id, now, pack_case(case))
             return None
         self.query("DELETE FROM unripe WHERE id = ?", case.id)

@@ -58,7 +58,8 @@ class Normal:
             case Detector.FIRST_SEEN:
                 return not self.knows_enough or self._is_known_administration(key)
             case Detector.NOVELTY:
-                return not self.knows_enough or self.novelty(finding) < NOVELTY_RADIUS
+                is_usual = self._has(1, f"host = ? AND service = ? AND {TRUSTED}", key.host, key.service)
+                return not self.knows_enough or is_usual or self.novelty(finding) < NOVELTY_RADIUS
             case _:
                 return self._is_regular(key)
 

@@ -66,6 +66,25 @@ def test_a_flood_that_is_one_flow_is_found_and_a_video_stream_is_not(statistics,
     assert named(scanned(statistics, step)) == expected
 
 
+@pytest.mark.parametrize(("hosts", "expected"), [(254, [("host_sweep", 254)]), (40, [])])
+def test_failures_on_many_hosts_are_a_sweep_and_on_the_same_few_are_not(statistics, hosts, expected):
+    def step(r):
+        for number in range(254):
+            r.send(60 * number, r.client(HOST), (f"192.168.2.{number % hosts}", 80), flags=SYN)
+
+    assert [(each.kind, each.victims) for each in scanned(statistics, step)] == expected
+
+
+@pytest.mark.parametrize(("rounds", "expected"), [(1, ["host_sweep"]), (20, [])])
+def test_pinging_the_same_live_hosts_again_and_again_is_no_sweep(model, rounds, expected):
+    def step(r):
+        for number in range(100 * rounds):
+            r.icmp(number / 20, HOST, f"192.168.2.{number % 100}", 8)
+            r.icmp(number / 20 + 0.001, f"192.168.2.{number % 100}", HOST, 0)
+
+    assert [each.kind for each in scanned(model.at(0.5), step)] == expected
+
+
 def test_a_short_burst_is_no_flood_however_sure_the_network_is(model):
     def burst(count):
         return lambda r: [r.send(at / 5000, r.client(HOST), (SERVER, 80), flags=SYN) for at in range(count)]

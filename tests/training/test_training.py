@@ -109,7 +109,8 @@ def test_a_held_out_fold_has_no_effect_on_the_weights_or_the_scaler(folder):
 
 
 def test_the_threshold_lets_two_in_a_hundred_benign_captures_through():
-    assert choose_threshold([0.8 + number / 1000 for number in range(100)]) == 0.8971
+    assert choose_threshold([0.9 + number / 1000 for number in range(100)]) == 0.9971
+    assert choose_threshold([0.6] * 100) == 0.95
 
 
 def test_what_only_trains_is_in_no_fold(folder):
