@@ -25,7 +25,7 @@ CROWD = 100  # sources of one label, from which it is judged by its victim
 def _traces_by_label(model: Model, path: Path, layout: Layout) -> Iterator[Trace]:
     """The file is scanned whole. Each finding then goes to the label of most of its flows."""
     flows, labels = read_flow_file(path)
-    if labels is None:
+    if labels is None or not len(labels):
         raise InputError(f"{path} has no labels; give it a Label column, or list it in a manifest")
     names, numbers = np.unique(labels, return_inverse=True)
     names = np.array([name if kinds_of_label(name) else "benign" for name in names.tolist()])

@@ -34,7 +34,9 @@ def _checked(captures: Captures, found: int, path: Path) -> None:
 def flows_in(path: Path) -> Array:
     """As the detector's meter gives them, or as a flow file has them."""
     if is_flow_file(path):
-        return read_flow_file(path).flows
+        if not len(flows := read_flow_file(path).flows):
+            raise InputError(f"{path} holds no flows")
+        return flows
     captures = Captures([path])
     flows = joined(Meter("live").flows(captures))
     _checked(captures, len(flows), path)

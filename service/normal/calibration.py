@@ -29,7 +29,7 @@ def calibrate(model: Model, batches: Iterable[Array], layout: Layout) -> Calibra
     habits, analysis = Habits(database), Analysis(replace(model, calibration=None), layout, for_site=True)
     book, plain = Casebook(Review(layout, Normal(habits), learns=True)), set[str]()
     for finding in analysis.findings(batches):
-        if book.add(finding) and (finding.is_certain or finding.detector == Detector.PACKET_RATE):
+        if book.add(finding) and (finding.is_certain or finding.detector in (Detector.PACKET_RATE, Detector.FAN_OUT)):
             plain.add(finding.subject.id)
     incidents = book.incidents()
     refused = [incident for incident in incidents if incident.id in plain]

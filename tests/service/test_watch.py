@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scenes import HOUR, calls, hours_of_work, login, recorded, upload
 from services import until
 from support import captures_of, flows_of
 
@@ -181,32 +182,34 @@ def test_a_worker_that_lost_its_lease_cannot_commit(services, model, rows):
     )
 
 
-def test_no_batch_size_needs_a_kernel_that_the_warm_up_did_not_compile():
-    """After root is dropped the compiler and its cache may be out of reach."""
+def test_nothing_is_compiled_or_imported_after_the_warm_up(tmp_path):
+    """After root is dropped the compiler, its cache and the libraries may be out of reach."""
     script = """
-import io
+import io, pathlib, sys
 from numba.core import event
 from flowsight.service.live.warm_up import *
 from flowsight.models.runtime import load_model
 from flowsight.service.demo import demo_capture
 from flowsight.service.incidents.home import Layout
-from flowsight.service.incidents.casebook import Casebook
-from flowsight.service.normal.review import Review
+from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.api.score import score_body
-model, book = load_model(), Casebook(Review(Layout()))
+model, store = load_model(), Store(pathlib.Path(sys.argv[1]), Policy(Layout()))
 warm_up(model)
 score_body(io.BytesIO(demo_capture()), model, Layout())
+modules, news = set(sys.modules), []
 with event.install_recorder("numba:compiler_lock") as compiled:
-    for size in (1, 2, 5000):
+    for size, capture in ((1, demo_capture()), (2, demo_capture()), (5000, sys.stdin.buffer.read())):
         watch = Watch(model)
-        for flows in Meter("live", batch=size).flows(Captures([io.BytesIO(demo_capture())], batch=size)):
+        for flows in Meter("live", batch=size).flows(Captures([io.BytesIO(capture)], batch=size)):
             watch.add(Batch(to_rows(flows), int(flows["clock"][-1])))
-            [book.add(finding) for finding in watch.take()[0]]
+            news += store.apply(watch.take()[0])
     for body in (b"[]", demo_capture()[:100], demo_capture()[:900]):
         score_body(io.BytesIO(body), model, Layout())
-assert book.incidents() and not compiled.buffer
+assert {"port_scan", "command_and_control", "lateral_movement"} <= {each.kind for each in news}
+assert not compiled.buffer and not set(sys.modules) - modules, set(sys.modules) - modules
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    day = recorded(hours_of_work(0, 28), calls(), upload(60), login(start=26 * HOUR))
+    subprocess.run([sys.executable, "-c", script, tmp_path], input=day, check=True)
 
 
 def test_a_sender_fills_the_gap_when_redis_comes_back_without_its_last_writes(services, rows):
