@@ -89,7 +89,8 @@ class Store:
             ) from error
         self.query, self.transaction = database.query, database.transaction
         self.normal = Normal(habits.Habits(database), policy.learning_hours, policy.false_alarms)
-        self.review = Review(policy.layout, self.normal, learns=True)
+        # By the server's clock, so that a replay gives what a scan does and no sender can hasten trust.
+        self.review = Review(policy.layout, self.normal, lambda _: now())
 
     def apply(self, findings: Sequence[Finding]) -> list[Incident]:
         """Returns the incidents that opened, reopened or escalated."""

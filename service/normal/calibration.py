@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from flowsight.capture.jit import Array
+from flowsight.capture.schema import SECOND
 from flowsight.models.runtime import Model
 from flowsight.service.incidents.casebook import Casebook
 from flowsight.service.incidents.findings import Detector
@@ -27,9 +28,12 @@ class Calibration(NamedTuple):
 def calibrate(model: Model, batches: Iterable[Array], layout: Layout) -> Calibration:
     database = open_calibration(None)
     habits, analysis = Habits(database), Analysis(replace(model, calibration=None), layout, for_site=True)
-    book, plain = Casebook(Review(layout, Normal(habits), learns=True)), set[str]()
+    review = Review(layout, Normal(habits), lambda finding: finding.rows["start"][-1] / SECOND)
+    book, plain = Casebook(review), set[str]()
     for finding in analysis.findings(batches):
-        if book.add(finding) and (finding.is_certain or finding.detector in (Detector.PACKET_RATE, Detector.FAN_OUT)):
+        if book.add(finding) and (
+            finding.is_certain or finding.detector in (Detector.PACKET_RATE, Detector.FAN_OUT)
+        ):
             plain.add(finding.subject.id)
     incidents = book.incidents()
     refused = [incident for incident in incidents if incident.id in plain]

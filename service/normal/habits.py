@@ -1,7 +1,6 @@
 """The site's memory: what each host does that a detector has noticed.
 
-Time is the site's *age*: how many hours of packet time have had traffic. So a pause, an old capture or a
-second sensor's clock neither ages nor erases anything.
+Time is the site's *age*: how many hours have had traffic. So a pause neither ages nor erases anything.
 """
 
 import hashlib
@@ -13,10 +12,10 @@ import numpy as np
 from flowsight.capture.addresses import to_ip
 from flowsight.capture.jit import Array
 from flowsight.models.kinds import Kind
+from flowsight.models.views import View
 from flowsight.service.database import Database
 from flowsight.service.incidents.catalogue import CATALOGUE
-from flowsight.service.incidents.detectors import HOUR
-from flowsight.service.incidents.findings import Detector, Finding
+from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.wording import service_name
 
 MATURITY = 24  # hours, after which a habit that raised no incident is trusted
@@ -42,13 +41,13 @@ AGE = "(SELECT coalesce(max(age), 0) FROM hours)"
 TRUSTED = f"(suspect IS NULL AND (vouched OR born <= {AGE} - {MATURITY}))"
 IS_KEY = "(host, detector, kind, peer, service) = (:host, :detector, :kind, :peer, :service)"
 
-# Kinds whose habits are a victim's, or say too little against a host.
+# Kinds whose habits may be a victim's, or say too little against a host.
 _BLAMELESS = (Kind.FLOOD.label, Kind.SLOW_DOS.label, Kind.ANOMALY.label)
 _TAINTS = f"raised AND kind NOT IN {_BLAMELESS} AND seen >= {AGE} - {TAINT}"
 
 
 class Key(NamedTuple):
-    host: str  # the attacker, or the server for kinds that have many
+    host: str  # the attacker, or the server when a crowd is at it
     detector: str
     kind: str
     peer: str  # empty where peers vary; for novelty, the model and the embedding's strongest dimension
@@ -57,7 +56,6 @@ class Key(NamedTuple):
 
 def key_of(finding: Finding) -> Key:
     kind, detector, rows = finding.subject.kind, finding.detector, finding.rows
-    is_server = detector == Detector.SERVING or CATALOGUE[kind].one_per == "victim"
     has_peer = CATALOGUE[kind].one_per == "pair" or kind == Kind.LATERAL_MOVEMENT
     peer = str(to_ip(finding.victim)) if has_peer else ""
     if finding.embedding is not None:
@@ -65,7 +63,7 @@ def key_of(finding: Finding) -> Key:
     services, counts = np.unique(rows["protocol"].astype(int) << 16 | rows["dst_port"], return_counts=True)
     main = int(services[counts.argmax()])
     service = service_name(main >> 16, main & 0xFFFF) if 2 * counts.max() > len(rows) else ""
-    host = finding.victim if is_server else finding.attacker
+    host = finding.victim if finding.view == View.RESPONDER else finding.attacker
     return Key(str(to_ip(host)), detector.label, kind.label, peer, service)
 
 
@@ -81,9 +79,8 @@ class Habits:
     def is_calibrated(self) -> bool:
         return bool(self.query("SELECT 1 FROM calibrations"))
 
-    def note_traffic(self, finding: Finding) -> None:
-        hour = int(finding.rows["start"][-1]) // HOUR
-        if self.query("INSERT OR IGNORE INTO hours (hour) VALUES (?) RETURNING 1", hour):
+    def note_traffic(self, seconds: float) -> None:
+        if self.query("INSERT OR IGNORE INTO hours (hour) VALUES (?) RETURNING 1", int(seconds // 3600)):
             self._forget()
 
     def learn(self, finding: Finding, key: Key, is_inside: bool) -> None:

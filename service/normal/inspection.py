@@ -31,7 +31,7 @@ class Habit(Documented):
 @dataclass(frozen=True)
 class Overview(Documented):
     hours: int
-    """Of packet time, that had traffic."""
+    """That had traffic."""
     learning: bool
     thresholds: dict[str, float]
     """Raised for these kinds, to keep the false-alarm budget."""

@@ -80,8 +80,12 @@ class Normal:
 
     def _is_look_alike(self, finding: Finding, key: Key) -> bool:
         kind = finding.subject.kind
-        peaks = self._query(f"SELECT peak FROM habits WHERE {IS_KEY} AND {TRUSTED}", **key._asdict())
-        if peaks and finding.confidence <= scale_odds(peaks[0][0], HABIT_ODDS):
+        # Of any kind, since the network wavers between them on traffic that is none.
+        alike = "host = ? AND detector = 'network' AND peer = ? AND service = ?"
+        [(peak,)] = self._query(
+            f"SELECT max(peak) FROM habits WHERE {alike} AND {TRUSTED}", key.host, key.peer, key.service
+        )
+        if peak and finding.confidence <= scale_odds(peak, HABIT_ODDS):
             return True
         if kind == Kind.COMMAND_AND_CONTROL and self._is_regular(
             key._replace(detector=Detector.PERIODICITY.label)
@@ -125,10 +129,15 @@ class Normal:
         crowded = {kind for kind in set(kinds) if kinds.count(kind) >= MANY}
         return dict.fromkeys(crowded, peaks[allowed][1]) if len(peaks) > allowed else {}
 
+    def served_roles(self, host: str, condition: str) -> set[Role]:
+        served = self._query(
+            f"SELECT service FROM habits WHERE host = ? AND detector = 'serving' AND {condition}", host
+        )
+        return {_SERVED[service] for (service,) in served if service in _SERVED}
+
     def suggested_roles(self, host: str, is_home: Callable[[str], bool]) -> set[Role]:
         """A scanner is never suggested: that is what an intruder looks like."""
-        served = self._query("SELECT service FROM habits WHERE host = ? AND detector = 'serving'", host)
-        roles = {_SERVED[service] for (service,) in served if service in _SERVED}
+        roles = self.served_roles(host, TRUSTED)
         peers = self._query(
             f"SELECT peer FROM habits WHERE host = ? AND detector = 'periodicity' AND {TRUSTED}", host
         )

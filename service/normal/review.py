@@ -1,6 +1,6 @@
 """The one step between every detector and the incidents: direction, roles, and the site's normal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
 
@@ -19,9 +19,12 @@ RELAY_DELAY = timedelta(seconds=60)  # by then a client's long flow has given th
 
 
 class Review:
-    def __init__(self, layout: Layout, normal: Normal | None = None, learns: bool = False) -> None:
-        self.layout, self.normal = layout, normal
-        self._habits = normal.habits if normal and learns else None
+    def __init__(
+        self, layout: Layout, normal: Normal | None = None, time_of: Callable[[Finding], float] | None = None
+    ) -> None:
+        """With ``time_of`` it learns, and the site ages by those seconds."""
+        self.layout, self.normal, self._time_of = layout, normal, time_of
+        self._habits = normal.habits if normal and time_of else None
         self.excused = 0
 
     def admits(self, finding: Finding) -> bool:
@@ -33,8 +36,8 @@ class Review:
             self._is_expected(finding) or bool(self.normal and key and self.normal.excuses(finding, key))
         )
         self.excused += is_excused and finding.detector not in _NEED_A_NORMAL
-        if self._habits and key:
-            self._habits.note_traffic(finding)
+        if self._habits and self._time_of and key:
+            self._habits.note_traffic(self._time_of(finding))
             is_inside = self._is_home(parse_address(key.host))
             if is_inside or finding.detector != Detector.SERVING:
                 self._habits.learn(finding, key, is_inside)
@@ -91,8 +94,10 @@ class Review:
 
     def should_wait(self, incident: Incident) -> bool:
         """Live, a relay's traffic can be judged before its client's."""
-        is_young = incident.last_seen - incident.first_seen < RELAY_DELAY
-        return is_young and incident.kind == Kind.DNS_ABUSE.label and self._relay(incident) == Role.RESOLVER
+        if incident.last_seen - incident.first_seen >= RELAY_DELAY or not _is_dns(incident):
+            return False
+        served = self.normal.served_roles(incident.attacker, "1") if self.normal else set()  # however new
+        return Role.RESOLVER in served | self._declared(parse_address(incident.attacker))
 
     def is_echo(self, incident: Incident, others: Iterable[Incident]) -> bool:
         """Whether one of the incidents that involve its attacker explains it."""

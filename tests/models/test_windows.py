@@ -81,7 +81,9 @@ def test_state_is_capped_and_the_oldest_windows_go_first():
     )
     heads = np.concatenate([frames.heads for frames in all_frames(windows, rows)])
     own = heads[(heads["host_lo"] == parse_address(HOST)[1]) & (heads["viewpoint"] == View.ORIGINATOR)]
-    assert own["fresh"].sum() == (rows["src_lo"] == parse_address(HOST)[1]).sum()
+    assert own["fresh"].sum() == (rows["src_lo"] == parse_address(HOST)[1]).sum(
+        where=rows["own"]["present"] > 0
+    )
     assert windows.counters["evicted_windows"] == 2 * 1500 + 3 - 8 * SHARDS
 
 

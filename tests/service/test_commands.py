@@ -67,13 +67,13 @@ def test_outputs_can_go_to_a_pipe(demo, demo_file):
 
 
 def test_a_lower_threshold_turns_leads_into_incidents(demo_file):
-    usual, loose = (
-        json.loads(run("scan", demo_file, "--json", *more).stdout) for more in ([], ["--threshold", 0.0001])
+    usual, strict = (
+        json.loads(run("scan", demo_file, "--json", *more).stdout) for more in ([], ["--threshold", 1])
     )
-    assert {each["id"] for each in usual["incidents"] + usual["leads"]} <= {
-        each["id"] for each in loose["incidents"]
+    assert len(strict["incidents"]) < len(usual["incidents"])
+    assert {each["id"] for each in usual["incidents"]} <= {
+        each["id"] for each in strict["incidents"] + strict["leads"]
     }
-    assert usual["leads"]
 
 
 def test_no_incidents_does_not_read_as_clean(tmp_path):

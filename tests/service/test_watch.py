@@ -185,7 +185,7 @@ def test_a_worker_that_lost_its_lease_cannot_commit(services, model, rows):
 def test_nothing_is_compiled_or_imported_after_the_warm_up(tmp_path):
     """After root is dropped the compiler, its cache and the libraries may be out of reach."""
     script = """
-import io, pathlib, sys
+import io, itertools, pathlib, sys
 from numba.core import event
 from flowsight.service.live.warm_up import *
 from flowsight.models.runtime import load_model
@@ -193,7 +193,8 @@ from flowsight.service.demo import demo_capture
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.api.score import score_body
-model, store = load_model(), Store(pathlib.Path(sys.argv[1]), Policy(Layout()))
+hours = itertools.count()
+model, store = load_model(), Store(pathlib.Path(sys.argv[1]), Policy(Layout()), lambda: 3600 * next(hours))
 warm_up(model)
 score_body(io.BytesIO(demo_capture()), model, Layout())
 modules, news = set(sys.modules), []
