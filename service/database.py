@@ -19,7 +19,10 @@ class Database:
         self._db = sqlite3.connect(place, check_same_thread=False, isolation_level=None)
         if isinstance(source, bytes):
             self._db.deserialize(source)
-        self._db.executescript("PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY")
+        # A file's log is opened by its first transaction, so it has to be chosen before that.
+        self._db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY"
+        )
         with self.transaction():
             [(version,)] = self.query("PRAGMA user_version")
             if version > len(migrations):

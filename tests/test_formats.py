@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scenes import HOST, calls, scanned
 
 from flowsight.models.checkpoint import read_checkpoint
 from flowsight.models.runtime import OnnxRuntime, load_model
@@ -17,6 +18,7 @@ from flowsight.service.live.batches import unpack_batch
 from flowsight.service.live.watch import Watch
 
 VERSION_1 = Path(__file__).parent / "formats/1"
+VERSION_2 = VERSION_1.with_name("2")
 SHARD = 4  # the scanner's
 
 
@@ -46,3 +48,18 @@ def test_a_checkpoint_of_version_1_computes_the_same_in_today_s_network():
     checkpoint, frames = read_checkpoint(VERSION_1 / "checkpoint"), trial_frames().pixels
     exported, migrated = OnnxRuntime(checkpoint), TorchRuntime(load_network(checkpoint))
     np.testing.assert_allclose(migrated.encode(frames)[0], exported.encode(frames)[0], atol=1e-3)
+
+
+def test_a_site_of_version_2_keeps_its_habits_and_finishes_a_case_that_was_not_ripe(tmp_path):
+    """The database holds the first 30 MB of an upload, and the findings the rest. The calibration knows a poller."""
+    shutil.copy(VERSION_2 / "incidents.sqlite", tmp_path)
+    store = Store(tmp_path, Policy(Layout()))
+    [incident] = store.apply(unpack_findings((VERSION_2 / "findings").read_bytes()))
+    assert (incident.detectors, incident.reasons[0][:12]) == (["bulk_upload"], "60.0 MB sent")
+    assert store.query("SELECT host, suspect FROM habits WHERE detector = 'bulk_upload'") == [
+        (HOST, incident.id)
+    ]
+
+    model = load_model(VERSION_2 / "checkpoint")
+    assert scanned(model, calls()) == []
+    assert [each.kind for each in scanned(model, calls(peer="203.0.113.66"))] == ["command_and_control"]

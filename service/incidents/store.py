@@ -82,7 +82,6 @@ class Store:
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             database = Database(self.path, MIGRATIONS)
-            database.query("PRAGMA journal_mode = WAL")
         except (OSError, sqlite3.Error) as error:
             raise FlowsightError(
                 f"cannot keep incidents in {self.path}: {error}. Choose a folder with --state"
