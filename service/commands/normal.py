@@ -79,7 +79,7 @@ def write_calibration(
         f"Learnt {counted(found.total, 'habit')} from {counted(result.flows, 'flow')}. Use them with --model {place}",
         *_conclusions(found),
         *_listed("These would have been incidents, and are now normal. Check them:", result.accepted),
-        *_listed("These are plainly attacks, and were not learnt:", result.refused),
+        *_listed("These look like attacks, and were not learnt:", result.refused),
     ]
     if result.refused:
         lines.append(

@@ -41,7 +41,8 @@ class Leads:
             self._floor = self._best.pop(weakest.subject).confidence
 
     def strongest(self, incidents: list[Incident], home: Networks) -> list[Incident]:
-        """Leaves out leads between two hosts that an incident already names."""
+        """Leaves out leads that became incidents, or are between two hosts that one names."""
+        ids = {incident.id for incident in incidents}
         named = {(incident.attacker, incident.victim) for incident in incidents}
         named_kinds = {(incident.attacker, incident.kind) for incident in incidents}
         leads: list[Incident] = []
@@ -49,7 +50,8 @@ class Leads:
             case = Case(finding.subject)
             case.add(finding)
             lead = case.describe(home)
-            if (lead.attacker, lead.victim) not in named and (lead.attacker, lead.kind) not in named_kinds:
+            is_named = (lead.attacker, lead.victim) in named or (lead.attacker, lead.kind) in named_kinds
+            if lead.id not in ids and not is_named:
                 leads.append(lead)
             if len(leads) == SHOWN:
                 break

@@ -8,7 +8,7 @@ from flowsight.capture.jit import Array
 from flowsight.capture.schema import SECOND
 from flowsight.models.runtime import Model
 from flowsight.service.incidents.casebook import Casebook
-from flowsight.service.incidents.findings import Detector
+from flowsight.service.incidents.catalogue import CATALOGUE
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.records import Incident
 from flowsight.service.normal.calibrated import open_calibration
@@ -22,7 +22,7 @@ class Calibration(NamedTuple):
     model: Model  # the same network, with this normal
     flows: int
     accepted: list[Incident]  # they would have been raised, and are now normal
-    refused: list[Incident]  # too plainly attacks to be learnt
+    refused: list[Incident]  # certain, or of a kind that daily work does not resemble
 
 
 def calibrate(model: Model, batches: Iterable[Array], layout: Layout) -> Calibration:
@@ -31,9 +31,7 @@ def calibrate(model: Model, batches: Iterable[Array], layout: Layout) -> Calibra
     review = Review(layout, Normal(habits), lambda finding: finding.rows["start"][-1] / SECOND)
     book, plain = Casebook(review), set[str]()
     for finding in analysis.findings(batches):
-        if book.add(finding) and (
-            finding.is_certain or finding.detector in (Detector.PACKET_RATE, Detector.FAN_OUT)
-        ):
+        if book.add(finding) and (finding.is_certain or not CATALOGUE[finding.subject.kind].needs_normal):
             plain.add(finding.subject.id)
     incidents = book.incidents()
     refused = [incident for incident in incidents if incident.id in plain]

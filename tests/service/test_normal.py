@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scenes import HOST, HOUR, OUTSIDE, SERVER, calls, hours_of_work, login, recorded, upload, watched
-from support import run
+from support import flows_of, run
 
 from flowsight.capture.addresses import parse_address
 from flowsight.capture.schema import SECOND
@@ -15,6 +15,7 @@ from flowsight.service import demo as office
 from flowsight.service.incidents.findings import Detector, Subject
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.store import HELD, NOTIFIED, REPEATED, SILENT, WHILE_LEARNING, Policy, Store
+from flowsight.service.normal.calibration import calibrate
 from flowsight.service.normal.habits import MEMORY
 from flowsight.service.normal.inspection import overview
 
@@ -136,7 +137,7 @@ def test_many_look_alikes_raise_their_kind_s_threshold_but_not_to_where_findings
     site.see(hours_of_work(0, 26))
     assert site.store.normal.thresholds(0.9) == {"password_guessing": 0.95}
     assert site.tell(guess(0.94, 27)) == []
-    assert site.tell(guess(0.94, 27, kind=Kind.WEB_ATTACK)) == [("web_attack", HOST)]
+    assert site.tell(guess(0.94, 27, kind=Kind.COMMAND_AND_CONTROL)) == [("command_and_control", HOST)]
 
 
 def test_an_uncertain_incident_that_keeps_coming_back_notifies_weekly_and_at_once_when_certain(site, guess):
@@ -252,9 +253,16 @@ def test_small_uploads_do_not_make_a_large_one_normal(site):
 
 
 def test_accepting_an_incident_does_not_excuse_its_host_s_other_attacks(site, guess):
-    site.tell([*guess(0.6, 0), *guess(0.95, 0, kind=Kind.WEB_ATTACK)])
+    site.tell([*guess(0.6, 0), *guess(0.95, 0, kind=Kind.COMMAND_AND_CONTROL)])
     [(incident,)] = site.store.query("SELECT id FROM incidents")
     assert site.store.normal.habits.accept(incident) == 2
-    assert site.tell([*guess(0.9999, 5), *guess(0.9999, 5, kind=Kind.WEB_ATTACK)]) == [
+    assert site.tell([*guess(0.9999, 5), *guess(0.9999, 5, kind=Kind.COMMAND_AND_CONTROL)]) == [
         ("password_guessing", HOST)
     ]
+
+
+def test_calibration_learns_no_overt_attack_however_unsure_the_network_is(model):
+    flows = flows_of(recorded(lambda r: office.tunnel(r, 0)))
+    [confidence] = {each.confidence for each in calibrate(model, [flows], Layout()).refused}
+    result = calibrate(model.at(confidence - 0.01), [flows], Layout())
+    assert ([each.kind for each in result.refused], result.accepted) == (["dns_abuse"], [])

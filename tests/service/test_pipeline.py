@@ -42,6 +42,7 @@ def incidents(report):
 
 def test_the_demo_s_four_attacks_are_named_and_nothing_else(report, incidents):
     assert len(report.incidents) == 4
+    assert max(lead.confidence for lead in report.leads) < 0.5
     assert {
         kind: (incident.victim if kind == "flood" else incident.attacker, incident.severity)
         for kind, incident in incidents.items()
@@ -103,7 +104,7 @@ def test_renaming_the_hosts_changes_no_score(model, demo, upper_half):
     packets = packets_of(demo)
     before = scores(analysed(model, Meter("live").flows([packets])))
     hosts = np.unique([packets["src_lo"], packets["dst_lo"]])
-    names = 0xFFFF << 32 | np.random.default_rng(0).choice(1 << 32, len(hosts), replace=False)
+    names = 0xFFFF << 32 | np.random.default_rng(0).choice(224 << 24, len(hosts), replace=False)  # unicast
     for end in ("src", "dst"):
         packets[f"{end}_hi"], packets[f"{end}_lo"] = (
             upper_half,
