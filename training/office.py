@@ -21,7 +21,8 @@ from flowsight.models.runtime import Model
 from flowsight.service.incidents.detectors import HOUR
 from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.home import PRIVATE_NETWORKS, Layout
-from flowsight.service.incidents.store import DAY, HELD, NOTIFIED, Policy, Store
+from flowsight.service.incidents.notices import DAY, HELD, NOTIFIED
+from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.pipeline import Analysis
 from flowsight.training.evaluation import is_among
 from flowsight.training.mixing import busiest, merged, planted, rename, shifted, squeezed

@@ -12,8 +12,9 @@ from starlette.exceptions import HTTPException
 from flowsight.models.kinds import KINDS
 from flowsight.service.api.base import problems
 from flowsight.service.incidents.catalogue import Severity
+from flowsight.service.incidents.notices import NOTIFIED
 from flowsight.service.incidents.records import Incident
-from flowsight.service.incidents.store import DOCUMENT, NOTIFIED, Store
+from flowsight.service.incidents.store import DOCUMENT, Store
 
 KindName = StrEnum("KindName", list(KINDS))  # type: ignore[misc]
 SeverityName = StrEnum("SeverityName", [severity.label for severity in Severity])  # type: ignore[misc]

@@ -14,6 +14,7 @@ from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.home import Layout
+from flowsight.service.incidents.notices import DAY, Notices
 from flowsight.service.incidents.packing import pack_case, unpack_case
 from flowsight.service.incidents.records import Incident
 from flowsight.service.normal import habits
@@ -21,12 +22,9 @@ from flowsight.service.normal.normal import FALSE_ALARMS_A_DAY, LEARNING_HOURS, 
 from flowsight.service.normal.review import Review
 from flowsight.service.outputs.eve import eve_line
 
-DAY = 86_400
 MAX_STORED = 200_000
 MAX_UNRIPE = 50_000
 FILE_NAME = "incidents.sqlite"
-REMINDER_DAYS = 7  # before an uncertain incident that keeps coming back notifies again
-SILENT, NOTIFIED, HELD, WHILE_LEARNING, REPEATED = range(5)  # what an event did about waking someone
 DOCUMENT = TypeAdapter(Incident)
 
 # Each script takes the schema up one version. Times that end in _at are wall-clock seconds.
@@ -90,6 +88,7 @@ class Store:
         self.normal = Normal(habits.Habits(database), policy.learning_hours, policy.false_alarms)
         # By the server's clock, so that a replay gives what a scan does and no sender can hasten trust.
         self.review = Review(policy.layout, self.normal, lambda _: now())
+        self._notices = Notices(database, self.normal, policy.notify_from, policy.daily_budget)
 
     def apply(self, findings: Sequence[Finding]) -> list[Incident]:
         """Returns the incidents that opened, reopened or escalated."""
@@ -108,13 +107,7 @@ class Store:
                     self.review.note_incident(finding)
                     certain |= {key} if finding.is_certain else set()
                     active.add(key)
-            if not self.normal.is_learning:  # they join the summary of what was held
-                self.query(
-                    "UPDATE events SET notice = ?, happened_at = ? WHERE notice = ?",
-                    HELD,
-                    now,
-                    WHILE_LEARNING,
-                )
+            self._notices.release_after_learning(now)
             saved = (self._save(case, now, key in active, key in certain) for key, case in cases.items())
             return [incident for incident in saved if incident]
 
@@ -161,20 +154,18 @@ class Store:
             ),
         )
         if ongoing and ongoing[0][0] <= severity:
-            if is_certain:  # no longer a mere repeat
-                latest = "SELECT max(number) FROM events WHERE incident = ?"
-                for (number,) in self.query(
-                    f"SELECT number FROM events WHERE notice = ? AND number = ({latest})", REPEATED, case.id
-                ):
-                    self.query(
-                        "UPDATE events SET notice = ? WHERE number = ?",
-                        self._notice(case, severity, now, True),
-                        number,
-                    )
+            if is_certain:
+                self._notices.note_certainty(case.subject, severity, now)
             return None
         self.query(
             "INSERT INTO events (incident, severity, happened_at, notice, eve) VALUES (?, ?, ?, ?, ?)",
-            *(incident.id, severity, now, self._notice(case, severity, now, is_certain), eve_line(incident)),
+            *(
+                incident.id,
+                severity,
+                now,
+                self._notices.choose(case.subject, severity, now, is_certain),
+                eve_line(incident),
+            ),
         )
         self.query(
             "INSERT INTO totals VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET events = events + 1",
@@ -182,21 +173,6 @@ class Store:
             severity,
         )
         return incident
-
-    def _notice(self, case: Case, severity: Severity, now: float, is_certain: bool) -> int:
-        if severity > self.policy.notify_from:
-            return SILENT
-        if CATALOGUE[case.subject.kind].needs_normal and self.normal.is_learning:
-            return WHILE_LEARNING
-        if not is_certain and self.query(
-            "SELECT 1 FROM events WHERE incident = ? AND notice IN (?, ?) AND severity <= ? AND happened_at > ?",
-            *(case.id, NOTIFIED, HELD, severity, now - REMINDER_DAYS * DAY),
-        ):
-            return REPEATED
-        [(spent,)] = self.query(
-            "SELECT count(*) FROM events WHERE notice = ? AND happened_at > ?", NOTIFIED, now - DAY
-        )
-        return NOTIFIED if severity == Severity.CRITICAL or spent < self.policy.daily_budget else HELD
 
     def prune(self) -> int:
         """Deletes ended incidents past retention and, past the cap, the least severe and oldest. Returns how many."""

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from flowsight.models.kinds import KINDS
 from flowsight.service.incidents.catalogue import Severity
 from flowsight.service.incidents.findings import Finding
-from flowsight.service.incidents.store import DAY, HELD, Store
+from flowsight.service.incidents.notices import DAY, HELD
+from flowsight.service.incidents.store import Store
 from flowsight.service.lifecycle import Health, Lifecycle, log
 from flowsight.service.metrics import Metrics
 from flowsight.service.outputs.alertmanager import Alertmanager

@@ -9,7 +9,8 @@ import httpx
 from flowsight.capture.errors import FlowsightError
 from flowsight.models.kinds import KINDS
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
-from flowsight.service.incidents.store import DAY, DOCUMENT, HELD, NOTIFIED, Store
+from flowsight.service.incidents.notices import DAY, HELD, NOTIFIED
+from flowsight.service.incidents.store import DOCUMENT, Store
 
 RESEND_SECONDS = 60
 VALID_SECONDS = 15 * 60  # without a resend, so that a restart of Flowsight resolves nothing

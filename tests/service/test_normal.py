@@ -14,7 +14,8 @@ from flowsight.models.kinds import Kind
 from flowsight.service import demo as office
 from flowsight.service.incidents.findings import Detector, Subject
 from flowsight.service.incidents.home import Layout
-from flowsight.service.incidents.store import HELD, NOTIFIED, REPEATED, SILENT, WHILE_LEARNING, Policy, Store
+from flowsight.service.incidents.notices import HELD, NOTIFIED, REPEATED, SILENT, WHILE_LEARNING
+from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.normal.calibration import calibrate
 from flowsight.service.normal.habits import MEMORY
 from flowsight.service.normal.inspection import overview

@@ -15,7 +15,8 @@ from flowsight.capture.recording import Recording
 from flowsight.models.features import to_rows
 from flowsight.service import demo as office
 from flowsight.service.incidents.home import Layout
-from flowsight.service.incidents.store import DAY, HELD, NOTIFIED, SILENT, Policy, Store
+from flowsight.service.incidents.notices import DAY, HELD, NOTIFIED, SILENT
+from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.library import read_flows
 from flowsight.service.live.batches import Batch
 from flowsight.service.live.watch import Watch
