@@ -5,6 +5,7 @@ Nothing here knows the site. Whether a conversation leaves the home networks, or
 
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,6 +31,7 @@ HOUR = 3600 * SECOND
 LEAD_FLOOR = 0.5  # the site learns from frames down to this probability
 STATISTICAL_CONFIDENCE = 0.9  # at most, so that they rank below the network's findings
 NOVEL_FRAMES = 2  # of one window in an hour
+TORRENT_RATE = 200  # connections a second
 MAX_REMEMBERED = 1 << 14
 
 _KINDS = {
@@ -52,6 +54,14 @@ def _finding(
     return Finding(
         subject, confidence, view, window_of(head), rows.copy(), fresh, model.hash, detector, 0, embedding
     )
+
+
+def _is_a_torrent(finding: Finding) -> bool:
+    """Headers cannot tell a web attack from an HTTP flood, and at this pace it is both."""
+    rows = finding.rows
+    if finding.subject.kind != Kind.WEB_ATTACK or len(rows) < 25 or np.ptp(rows["dst_lo"]):
+        return False
+    return bool(np.ptp(rows["start"]) <= len(rows) * SECOND // TORRENT_RATE)
 
 
 class Detectors:
@@ -81,6 +91,9 @@ class Detectors:
         for frame in np.flatnonzero(scored.probability >= floor).tolist():
             if finding := finding_of(scored, frame, model.hash, model.threshold):
                 yield scored.heads[frame], finding
+                if _is_a_torrent(finding):
+                    flood = subject_of(Kind.FLOOD, finding.attacker, finding.victim)
+                    yield scored.heads[frame], replace(finding, subject=flood)
 
     def _by_statistics(self, frames: Frames, model: Model) -> Iterator[tuple[Record, Finding]]:
         signs = read_signs(frames)
