@@ -32,7 +32,7 @@ LEAD_FLOOR = 0.5  # the site learns from frames down to this probability
 STATISTICAL_CONFIDENCE = 0.9  # at most, so that they rank below the network's findings
 NOVEL_FRAMES = 2  # of one window in an hour
 TORRENT_RATE = 200  # connections a second
-MAX_REMEMBERED = 1 << 14
+MAX_REMEMBERED = 1 << 12  # for each shard of a worker; what is forgotten is only told again
 
 _KINDS = {
     Detector.PERIODICITY: Kind.COMMAND_AND_CONTROL,
