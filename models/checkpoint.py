@@ -1,7 +1,9 @@
 """A checkpoint is a folder of weights, two ONNX graphs and a manifest. Nothing in it is pickled."""
 
+import contextlib
 import hashlib
 import json
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,7 +38,7 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         """Call it last: it seals the other files."""
-        digests = {name: _digest((folder / name).read_bytes()) for name in (WEIGHTS, ENCODER, CLASSIFIER)}
+        digests = {name: digest((folder / name).read_bytes()) for name in (WEIGHTS, ENCODER, CLASSIFIER)}
         (folder / MANIFEST).write_text(json.dumps(asdict(self) | {"sha256": digests}, indent=1) + "\n")
 
 
@@ -48,12 +50,14 @@ class Checkpoint:
     calibration: bytes | None = None
 
 
-def _digest(content: bytes) -> str:
+def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
 def _parse_manifest(content: bytes) -> Manifest:
     fields = json.loads(content)
+    if "not_servable" in fields:
+        raise ValueError(fields["not_servable"])
     if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"its format version is {fields['format_version']}, and this release reads up to {FORMAT_VERSION}"
@@ -72,19 +76,31 @@ def _parse_manifest(content: bytes) -> Manifest:
     return manifest
 
 
-def read_checkpoint(folder: Path) -> Checkpoint:
+def read_sealed(folder: Path, names: Iterable[str], digests: Mapping[str, str]) -> dict[str, bytes]:
+    files = {name: (folder / name).read_bytes() for name in names}
+    for name, data in files.items():
+        if digest(data) != digests[name]:
+            raise ValueError(f"{name} does not match its checksum")
+    return files
+
+
+@contextlib.contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Turns whatever the block finds wrong with the folder into a ModelError."""
     try:
-        content = (folder / MANIFEST).read_bytes()
-        manifest = _parse_manifest(content)
-        files = {name: (folder / name).read_bytes() for name in (WEIGHTS, ENCODER, CLASSIFIER)}
-        for name, data in files.items():
-            if _digest(data) != manifest.sha256[name]:
-                raise ValueError(f"{name} does not match its checksum")
-        calibration = (folder / CALIBRATION).read_bytes() if (folder / CALIBRATION).exists() else None
+        yield
     except OSError as error:
         raise ModelError(f"{folder} is not a checkpoint: {error.filename}: {error.strerror}") from error
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise ModelError(f"{folder} is not a checkpoint: its {MANIFEST} is damaged ({error})") from error
     except ValueError as error:
         raise ModelError(f"cannot use the checkpoint {folder}: {error}") from error
-    return Checkpoint(manifest, _digest(content)[:16], files, calibration)
+
+
+def read_checkpoint(folder: Path) -> Checkpoint:
+    with reading(folder):
+        content = (folder / MANIFEST).read_bytes()
+        manifest = _parse_manifest(content)
+        files = read_sealed(folder, (WEIGHTS, ENCODER, CLASSIFIER), manifest.sha256)
+        calibration = (folder / CALIBRATION).read_bytes() if (folder / CALIBRATION).exists() else None
+    return Checkpoint(manifest, digest(content)[:16], files, calibration)

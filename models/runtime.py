@@ -1,18 +1,19 @@
 """Runs an exported network on the CPU, without PyTorch."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-import onnxruntime
 
 from flowsight.capture.errors import ModelError
 from flowsight.capture.jit import Array
 from flowsight.models.checkpoint import CLASSIFIER, ENCODER, SHIPPED, Checkpoint, read_checkpoint
 from flowsight.models.kinds import KINDS, Kind
+from flowsight.models.parts import Part, read_parts
+from flowsight.models.sessions import open_session
 from flowsight.models.windows import FRAME_ROWS
 
 ROW_BUCKETS = np.array([6, 12, 24, 36, FRAME_ROWS])  # frames are cut to the first of these that holds them
@@ -52,18 +53,9 @@ class Runtime(Protocol):
 
 class OnnxRuntime:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # frames are too small to share out
-        options.log_severity_level = 4  # errors come back as exceptions
-        try:
-            self._encoder, self._classifier = (
-                onnxruntime.InferenceSession(
-                    checkpoint.files[name], options, providers=["CPUExecutionProvider"]
-                )
-                for name in (ENCODER, CLASSIFIER)
-            )
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise ModelError(f"cannot load the checkpoint's network: {error}") from error
+        self._encoder, self._classifier = (
+            open_session(checkpoint.files[name]) for name in (ENCODER, CLASSIFIER)
+        )
         self._width = checkpoint.manifest.embedding_width
         classes, width = len(checkpoint.manifest.classes), self._width
         if (self._classifier.get_outputs()[0].shape[-1], self._classifier.get_inputs()[0].shape[-1]) != (
@@ -91,6 +83,19 @@ class Model:
     embedding_width: int
     hash: str
     calibration: bytes | None = field(default=None, repr=False)  # the site's normal, as a database
+    parts: Mapping[str, Part] = field(default_factory=dict, repr=False)
+    judges: Mapping[str, str] = field(default_factory=dict)  # "rule" or "network", where the user has chosen
+
+    def judging(self, judges: Iterable[tuple[str, str]]) -> "Model":
+        return replace(self, judges=dict(judges))
+
+    def network_for(self, name: str) -> Part | None:
+        """None where the plain rule is to be used."""
+        part = self.parts.get(name)
+        is_wanted = (
+            self.judges[name] == "network" if name in self.judges else part and part.manifest.beats_the_rule
+        )
+        return part if is_wanted else None
 
     def at(self, threshold: float | None) -> "Model":
         """The same model with another threshold, or with its own for None."""
@@ -103,7 +108,8 @@ def load_model(
     folder: str | os.PathLike[str] | None = None, runtime: Callable[[Checkpoint], Runtime] = OnnxRuntime
 ) -> Model:
     """Loads a checkpoint, by default the one that ships with Flowsight."""
-    checkpoint = read_checkpoint(SHIPPED if folder is None else Path(folder))
+    home = SHIPPED if folder is None else Path(folder)
+    checkpoint = read_checkpoint(home)
     manifest = checkpoint.manifest
     kinds = [KINDS[name] for name in manifest.classes[1:]]
     return Model(
@@ -113,4 +119,5 @@ def load_model(
         manifest.embedding_width,
         checkpoint.hash,
         checkpoint.calibration,
+        read_parts(home),
     )

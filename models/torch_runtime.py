@@ -18,6 +18,7 @@ from flowsight.models.checkpoint import CLASSIFIER, ENCODER, WEIGHTS, Checkpoint
 from flowsight.models.features import FEATURES
 from flowsight.models.graphs import NODES
 from flowsight.models.network import MCGCN, WIDTH
+from flowsight.models.parts import NETWORK, PartManifest
 from flowsight.models.runtime import encode_by_size
 from flowsight.models.windows import FRAME_ROWS
 
@@ -88,4 +89,14 @@ def save_checkpoint(network: MCGCN, manifest: Manifest, folder: Path) -> None:
         "adjacency": (torch.zeros(3, NODES, NODES), {0: free}),
     }
     _export(network.classifier, graph, ["logits"], folder / CLASSIFIER)
+    manifest.write(folder)
+
+
+def save_part(
+    network: nn.Module, inputs: dict[str, tuple[Tensor, Any]], manifest: PartManifest, folder: Path
+) -> None:
+    """``inputs`` has an example of each argument, and its free dimensions."""
+    folder.mkdir(exist_ok=True)
+    (folder / WEIGHTS).write_bytes(safetensors.torch.save(network.cpu().eval().state_dict()))
+    _export(network, inputs, ["logits"], folder / NETWORK)
     manifest.write(folder)

@@ -23,7 +23,8 @@ from flowsight.models.windows import FRAME_ROWS, frames_of
 from flowsight.service.incidents.home import PRIVATE_NETWORKS, Layout, Networks, Roles
 from flowsight.service.incidents.records import Coverage, Incident
 from flowsight.service.outputs.scores_file import SCORES, ScoreTable
-from flowsight.service.pipeline import Analysis, scan_captures
+from flowsight.service.pipeline import Analysis
+from flowsight.service.scanning import scan_captures
 
 __all__ = ["FrameSet", "Scan", "load_model", "read_flows", "read_frames", "scan"]
 

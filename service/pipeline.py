@@ -1,9 +1,9 @@
 """The embedded pipeline: flows → rows → windows → scores → findings → incidents."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from flowsight.capture.jit import Array
-from flowsight.capture.meter import MAX_FLOWS, Meter
+from flowsight.capture.meter import Meter
 from flowsight.capture.sources import Captures
 from flowsight.models.features import to_rows
 from flowsight.models.graphs import HOSTS_PER_SHARD
@@ -93,15 +93,3 @@ class Analysis:
         return Report(
             incidents, leads, coverage, model.hash, model.threshold, [kind.label for kind in model.kinds]
         )
-
-
-def scan_captures(
-    captures: Captures,
-    analysis: Analysis,
-    max_flows: int = MAX_FLOWS,
-    tap: Callable[[Iterator[Array]], Iterator[Array]] = iter,
-) -> Report:
-    """``tap`` sees the flows on their way from the meter."""
-    meter = Meter("live", max_flows)
-    analysis.run(tap(meter.flows(captures)))
-    return analysis.report(captures, meter)

@@ -8,7 +8,8 @@ from flowsight.models.features import to_rows
 from flowsight.service.incidents.home import Layout
 from flowsight.service.live.batches import Batch
 from flowsight.service.live.watch import Watch
-from flowsight.service.pipeline import Analysis, scan_captures
+from flowsight.service.pipeline import Analysis
+from flowsight.service.scanning import scan_captures
 
 HOST, SERVER, OUTSIDE = "192.168.1.5", "192.168.1.10", "203.0.113.9"
 HOUR = 3600

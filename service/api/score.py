@@ -20,7 +20,8 @@ from flowsight.models.runtime import Model
 from flowsight.service.api.json_flows import read_json_flows
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.records import Report
-from flowsight.service.pipeline import Analysis, scan_captures
+from flowsight.service.pipeline import Analysis
+from flowsight.service.scanning import scan_captures
 
 MAX_CAPTURE_BYTES = 2 << 30  # once decompressed
 MAX_VERDICTS = 100_000  # listed for a capture; all its flows are scored regardless

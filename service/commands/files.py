@@ -44,6 +44,7 @@ def scan(
     captures: Captures,
     model: Path | None,
     threshold: float | None,
+    judges: tuple[tuple[str, str], ...],
     layout: Layout,
     max_flows: int,
     eve: Path | None,
@@ -53,10 +54,11 @@ def scan(
 ) -> int:
     from flowsight.models.runtime import load_model
     from flowsight.service.outputs.eve import eve_line
-    from flowsight.service.pipeline import Analysis, scan_captures
+    from flowsight.service.pipeline import Analysis
+    from flowsight.service.scanning import scan_captures
 
     check_outputs(captures, eve, scores)
-    analysis = Analysis(load_model(model).at(threshold), layout)
+    analysis = Analysis(load_model(model).at(threshold).judging(judges), layout)
     with contextlib.ExitStack() as outputs:  # opened first, so that a bad path shows before a long scan
         eve_draft = outputs.enter_context(replacing(eve)) if eve else None
         if scores:

@@ -56,6 +56,18 @@ class HostRole(click.ParamType):  # type: ignore[type-arg]
             self.fail(str(error), param, ctx)
 
 
+class Judge(click.Choice[str]):
+    envvar_list_splitter = ","
+
+    def __init__(self) -> None:
+        super().__init__(
+            [f"{part}={by}" for part in ("hosts", "stage", "posture") for by in ("rule", "network")], False
+        )
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return tuple(super().convert(value.replace(" ", ""), param, ctx).split("="))
+
+
 class Words(click.types.StringParamType):
     """For an option that may be repeated: in a variable, commas separate the values."""
 
@@ -114,6 +126,14 @@ config = option(
     help="A TOML file of options.",
 )
 model = option("--model", type=FOLDER, help="A checkpoint to use in place of the shipped one.")
+judges = option(
+    "judges",
+    "--judge",
+    type=Judge(),
+    multiple=True,
+    metavar="PART=rule|network",
+    help="What gives hosts, stage or posture, in place of whichever did better in training; may be repeated.",
+)
 threshold = option(
     "--threshold",
     type=click.FloatRange(0, 1, min_open=True),
@@ -270,6 +290,7 @@ site = several(
     sending,
     model,
     threshold,
+    judges,
     layout,
     learning,
     config,

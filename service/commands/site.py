@@ -39,6 +39,7 @@ from flowsight.service.transport.publisher import Publisher
 class SiteSettings:
     model: Path | None
     threshold: float | None
+    judges: tuple[tuple[str, str], ...]
     state: Path
     eve: Path | None
     syslog: str | None
@@ -59,7 +60,7 @@ def run_site(
     with Lifecycle() as life, contextlib.ExitStack() as running:
         metrics = Metrics("serve --redis" if settings.redis else "serve", *["monitor"] * bool(capture))
         model, buffer = (
-            load_model(settings.model).at(settings.threshold),
+            load_model(settings.model).at(settings.threshold).judging(settings.judges),
             Buffer(settings.buffer_size, metrics),
         )
         user = account(capture.user) if capture else None

@@ -28,7 +28,8 @@ from flowsight.service.inference.devices import load_on, trial_frames, verdicts_
 from flowsight.service.inference.protocol import Tensor, read_message
 from flowsight.service.library import read_frames
 from flowsight.service.metrics import Metrics
-from flowsight.service.pipeline import Analysis, scan_captures
+from flowsight.service.pipeline import Analysis
+from flowsight.service.scanning import scan_captures
 
 TOKEN = "t0ken"
 BEARER = MappingProxyType({"Authorization": f"Bearer {TOKEN}"})

@@ -17,7 +17,8 @@ from flowsight.service.incidents.casebook import Casebook
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.tally import Spread
 from flowsight.service.normal.review import Review
-from flowsight.service.pipeline import Analysis, scan_captures
+from flowsight.service.pipeline import Analysis
+from flowsight.service.scanning import scan_captures
 
 
 def analysed(model, flows, **options):

@@ -25,7 +25,8 @@ from flowsight.service.live.watch import Watch
 from flowsight.service.metrics import Metrics
 from flowsight.service.normal.review import Review
 from flowsight.service.parcels import ParcelError
-from flowsight.service.pipeline import Analysis, scan_captures
+from flowsight.service.pipeline import Analysis
+from flowsight.service.scanning import scan_captures
 from flowsight.service.transport.layout import Streams, key
 from flowsight.service.transport.publisher import Publisher
 from flowsight.service.transport.worker import FencedError, Shard
