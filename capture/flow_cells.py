@@ -1,7 +1,8 @@
-"""The columns of a table of flows as arrays, however a spreadsheet has spelled their cells."""
+"""The columns of a table as arrays, however a spreadsheet has spelled their cells."""
 
-import functools
+import re
 import unicodedata
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -12,13 +13,15 @@ from flowsight.capture.addresses import parse_address
 from flowsight.capture.errors import InputError
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import MAX_TIME_NS
-from flowsight.capture.schema import MEASURES, SECOND, Column
+from flowsight.capture.schema import SECOND, Column
 
 _LARGEST = {"src_port": 65535, "dst_port": 65535, "protocol": 255, "icmp_type": 255, "icmp_code": 255}
 _MAX_LABEL = 100  # characters; every label in a NumPy array takes the room of the longest
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _NO_VALUE = r"(?i)^(|na|n/a|#n/a|null|none|-|#div/0!|#num!|∞)$"
 _SAMPLE_ROWS = 1000  # in which to look for the decimal mark
+_TEXT_TYPES = (pa.string(), pa.large_string())
+_DASH = re.compile("[\x96\u2013\ufffd]|ï¿½")  # Windows-1252's, after each way of misreading it
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _TIME = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -38,7 +41,7 @@ def value_range(column: Column) -> tuple[int, int]:
     return -limit if may_be_negative else 0, limit
 
 
-def _matches(texts: pa.Array, pattern: str) -> Array:
+def matches(texts: pa.Array, pattern: str) -> Array:
     return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
@@ -53,11 +56,40 @@ def _month(names: pa.Array) -> Array:
     return places.fill_null(-1).to_numpy() + 1
 
 
-class Cells:
-    """A table under CICFlowMeter's headings. ``rows`` numbers its rows as the file does, for messages."""
+def decimal_mark(table: pa.Table) -> str:
+    """Empty when no cell settles it: 1,234 and 1.234 can each be read in two ways."""
+    sample = [column for column in table.slice(0, _SAMPLE_ROWS).columns if column.type in _TEXT_TYPES]
+    chunks = [chunk for column in sample for chunk in column.cast(pa.string()).chunks]
+    cells = pc.utf8_trim_whitespace(pa.chunked_array(chunks, pa.string()).drop_null())
+    votes = {}
+    for mark, other in (".,", ",."):
+        numbers = cells.filter(matches(cells, rf"^[-+−]?[\d\pZ'’{other}]*[{mark}]\d+([eE][-+]?\d+)?$"))
+        votes[mark] = matches(
+            numbers, rf"[{mark}](\d\d?|\d{{4,}})(\D|$)|(^0|\d{{4}}|[{other}]\d+)[{mark}]"
+        ).sum()
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else ""
 
-    def __init__(self, table: pa.Table, rows: Array) -> None:
-        self.table, self.rows = table, rows
+
+class Cells:
+    """Some rows of a table. ``rows`` numbers them as the file does, for messages.
+
+    ``mark`` is the file's decimal mark, where that is known.
+    """
+
+    def __init__(self, table: pa.Table, rows: Array, mark: str = "") -> None:
+        self.table, self.rows, self._mark = table, rows, mark
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Cells"]) -> "Cells":
+        """For columns that are read as a whole, such as times. Each must have one type in all blocks."""
+        table = pa.concat_tables(block.table for block in blocks)
+        return cls(table, np.concatenate([block.rows for block in blocks]), blocks[-1]._mark)
+
+    def only(self, kept: Array) -> "Cells":
+        return self if kept.all() else Cells(self.table.filter(kept), self.rows[kept], self._mark)
+
+    def column(self, heading: str) -> "Cells":
+        return Cells(self.table.select([heading]), self.rows, self._mark)
 
     def refuse(self, heading: str, bad: Array, why: str) -> NoReturn:
         at = int(bad.argmax())
@@ -72,39 +104,27 @@ class Cells:
         cells = self.table[heading].cast(pa.large_string()).combine_chunks()
         return pc.utf8_trim_whitespace(cells.fill_null(""))
 
-    @functools.cached_property
-    def _decimal_mark(self) -> str:
-        """Empty when no cell settles it: 1,234 and 1.234 can each be read in two ways."""
-        sample = Cells(self.table.slice(0, _SAMPLE_ROWS), self.rows)
-        headings = [c.heading for c in MEASURES if c.type == "f8" and c.heading in self.table.column_names]
-        cells = pa.concat_arrays([sample.texts(heading) for heading in headings])
-        votes = {
-            mark: _matches(cells, rf"[{mark}](\d\d?|\d{{4,}})(\D|$)|(^0|\d{{4}}|[{other}]\d+)[{mark}]").sum()
-            for mark, other in (".,", ",.")
-        }
-        return max(votes, key=votes.__getitem__) if any(votes.values()) else ""
-
     def numbers(self, heading: str) -> Array:
         """As floats, which hold every value in range exactly. A cell without a value is NaN."""
         cells = self.table[heading]
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             return cells.cast(pa.float64(), safe=False).to_numpy()
-        texts, mark = self.texts(heading), self._decimal_mark
+        texts, mark = self.texts(heading), self._mark
         if mark != ",":
             try:
                 return texts.cast(pa.float64()).to_numpy()
             except pa.ArrowInvalid:
                 pass  # the slow way reads the cell or names it
         group = r"[\pZ'’" + {".": ",]", ",": ".]", "": "]"}[mark]
-        grouped = _matches(texts, rf"^[-+]?\d{{1,3}}({group}\d{{3}})+([{mark or '.'}]\d*)?$")
+        grouped = matches(texts, rf"^[-+]?\d{{1,3}}({group}\d{{3}})+([{mark or '.'}]\d*)?$")
         texts = pc.if_else(grouped, pc.replace_substring_regex(texts, group, ""), texts)
         if mark == ",":
-            self.require(heading, ~_matches(texts, r"\d\.\d"), "but other numbers have a decimal comma")
+            self.require(heading, ~matches(texts, r"\d\.\d"), "but other numbers have a decimal comma")
             texts = pc.replace_substring(texts, ",", ".")
         unclear = "which may have a decimal comma or a thousands separator; save numbers without the latter"
-        self.require(heading, ~_matches(texts, r"^[-+]?\d{1,3},\d{3}$"), unclear)
-        texts = pc.if_else(_matches(texts, _NO_VALUE), "nan", pc.replace_substring(texts, "−", "-"))
-        self.require(heading, _matches(texts, _NUMBER), "not a number")
+        self.require(heading, ~matches(texts, r"^[-+]?\d{1,3},\d{3}$"), unclear)
+        texts = pc.if_else(matches(texts, _NO_VALUE), "nan", pc.replace_substring(texts, "−", "-"))
+        self.require(heading, matches(texts, _NUMBER), "not a number")
         return texts.cast(pa.float64()).to_numpy()
 
     def addresses(self, heading: str) -> Array:
@@ -122,7 +142,7 @@ class Cells:
         texts = self.texts(heading)
         self.require(heading, pc.utf8_length(texts).to_numpy() <= _MAX_LABEL, "too long for a label")
         coded = texts.dictionary_encode()
-        names = [unicodedata.normalize("NFKC", name) for name in coded.dictionary.to_pylist()]
+        names = [unicodedata.normalize("NFKC", _DASH.sub("-", name)) for name in coded.dictionary.to_pylist()]
         return np.array(names, np.str_)[coded.indices.to_numpy()]
 
     def times(self, heading: str) -> Array:
@@ -142,10 +162,10 @@ class Cells:
         hour, minute, seconds, east, east_minutes = (
             _whole(found.field(name)) for name in ("hour", "minute", "seconds", "east", "east_minutes")
         )
-        has_half = _matches(found.field("half"), "m")
+        has_half = matches(found.field("half"), "m")
         self.require(heading, hour <= np.where(has_half, 12, 23), "not a time of day")
-        hour = np.where(has_half, hour % 12 + 12 * _matches(found.field("half"), "p"), hour)
-        zone = (east * 60 + east_minutes) * np.where(_matches(found.field("sign"), "-"), -1, 1)
+        hour = np.where(has_half, hour % 12 + 12 * matches(found.field("half"), "p"), hour)
+        zone = (east * 60 + east_minutes) * np.where(matches(found.field("sign"), "-"), -1, 1)
         minutes = (self._days(heading, found) * 24 + hour) * 60 + minute - zone
         return (minutes * 60 + seconds) * SECOND + _whole(pc.utf8_rpad(found.field("fraction"), 6, "0"))
 
@@ -157,7 +177,7 @@ class Cells:
         self.require(
             heading, np.maximum(first, third) > 999, f"whose year is cut short; {_HOW_TO_WRITE_TIME}"
         )
-        either = ~year_first & (named_first + named_second == 0) & ~_matches(found.field("mark"), r"\.")
+        either = ~year_first & (named_first + named_second == 0) & ~matches(found.field("mark"), r"\.")
         days_lead, months_lead = (either & (first > 12)).any(), (either & (second > 12)).any()
         if days_lead == months_lead:
             unclear = f"which may have the day or the month first; {_HOW_TO_WRITE_TIME}"

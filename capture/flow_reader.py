@@ -3,35 +3,38 @@
 Other revisions use the same headings for other quantities, so they are told apart and refused.
 """
 
-import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
-from pyarrow import csv as arrow_csv
-from pyarrow import parquet
 
-from flowsight.capture.errors import InputError, LimitError
+from flowsight.capture.errors import InputError
 from flowsight.capture.flow_cells import Cells, value_range
 from flowsight.capture.jit import Array
 from flowsight.capture.schema import COLUMNS, FLOW, Column
+from flowsight.capture.table_file import open_table
 
 MAX_TABLE_BYTES = 4 << 30  # about six million flows
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".csv.gz")
-_SEPARATORS = ",;\t|"
-_HEAD_BYTES = 1 << 16  # in which the header must lie
-_NOT_UTF8 = "this is not UTF-8 text; save it as CSV UTF-8"
 _LABELS = ("Label", "Derived Label")
 _NO_LABEL = ("", "NeedManualLabel")  # the latter is what CICFlowMeter puts in every row
 
 
-class FlowFile(NamedTuple):
-    flows: Array  # in the order of their clock, which is their start
-    labels: Array | None
+@dataclass(frozen=True)
+class FlowFile:
+    flows: Array  # in the order of their clock
+    labels: Array | None  # one for each flow
+    order: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    """Each flow's place among the rows that ``open_table`` yields. Rows that are no flow have none."""
+    has_addresses: bool = True  # if not, they are all zero
+    has_times: bool = True  # if not, flows keep the file's order
+    dialect: str = ""
+    notes: tuple[str, ...] = ()  # what was repaired, estimated or left out, as sentences for the user
 
 
 class _Dialect(NamedTuple):
@@ -101,100 +104,12 @@ def _columns(names: list[str]) -> tuple[_Dialect, dict[str, int]]:
         )
     places: dict[str, int] = {}
     for place, name in enumerate(names):
-        if (heading := _HEADINGS.get(_key(name))) and places.setdefault(heading, place) != place:
+        if (heading := _HEADINGS.get(_key(name.removesuffix(".1")))) and places.setdefault(heading, place) != place:
             raise InputError(f"the column {heading!r} is there twice")
     if missing := [c.heading for c in COLUMNS if c.heading not in (*places, *dialect.lacks, "Flow ID")]:
         more = f" and {len(missing) - 5} more columns" if len(missing) > 5 else ""
         raise InputError(f"missing {', '.join(map(repr, missing[:5]))}{more}")
     return dialect, places
-
-
-def _capped(parts: Iterable[pa.RecordBatch | pa.Buffer]) -> Iterator[pa.RecordBatch | pa.Buffer]:
-    size = 0
-    for part in parts:
-        if (size := size + (part.size if isinstance(part, pa.Buffer) else part.nbytes)) > MAX_TABLE_BYTES:
-            raise LimitError(
-                f"flow files are limited to {MAX_TABLE_BYTES >> 30} GiB unpacked; split this one"
-            )
-        yield part
-
-
-def _read_parquet(path: Path) -> tuple[_Dialect, Cells]:
-    with path.open("rb") as stream, parquet.ParquetFile(stream) as file:
-        dialect, places = _columns(file.schema_arrow.names)
-        schema = pa.schema(file.schema_arrow.field(place) for place in places.values())
-        table = pa.Table.from_batches(_capped(file.iter_batches(columns=schema.names)), schema)
-    return dialect, Cells(table.rename_columns(list(places)), np.arange(len(table)) + 1)
-
-
-def _header(head: bytes) -> tuple[int, str, list[str]]:
-    """The header's line number, separator and names. No names if there is no header."""
-    if b"\0" in head:
-        raise InputError(_NOT_UTF8)
-    for number, line in enumerate(head.splitlines(), 1):
-        text = line.decode("utf-8-sig", "replace")
-        separator = max(_SEPARATORS, key=text.count)
-        names = next(csv.reader([text], delimiter=separator), [])
-        if _dialect_of(names):
-            return number, separator, names
-    return 0, "", []
-
-
-def _unpacked(path: Path) -> pa.Buffer:
-    whole = pa.BufferOutputStream()
-    with pa.input_stream(path.open("rb"), "gzip" if path.suffix.lower() == ".gz" else None) as stream:
-        for part in _capped(iter(lambda: stream.read_buffer(1 << 20), pa.py_buffer(b""))):
-            whole.write(part)
-    return whole.getvalue()
-
-
-def _read_csv(path: Path) -> tuple[_Dialect, Cells]:
-    content = _unpacked(path)
-    header_row, separator, names = _header(content[:_HEAD_BYTES].to_pybytes())
-    dialect, places = _columns(names)
-    try:
-        str(content, "utf-8")  # Arrow would print a traceback for a ragged row that is not
-    except UnicodeDecodeError as error:
-        raise InputError(_NOT_UTF8) from error
-    skipped: list[int] = []
-    ragged: list[arrow_csv.InvalidRow] = []
-
-    def on_other_width(row: arrow_csv.InvalidRow) -> str:
-        if row.text.lstrip(f' "{_SEPARATORS}')[:1] in ("", "#"):
-            skipped.append(row.number)
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    numbered, wanted = list(map(str, range(len(names)))), list(map(str, places.values()))
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(content),
-            arrow_csv.ReadOptions(use_threads=False, skip_rows=header_row - 1, column_names=numbered),
-            arrow_csv.ParseOptions(
-                delimiter=separator, ignore_empty_lines=False, invalid_row_handler=on_other_width
-            ),
-            arrow_csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, "string")),
-        ).rename_columns(list(places))
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise
-        row = ragged[0]
-        raise InputError(
-            f"row {row.number} has {row.actual_columns} cells, but the header has {len(names)}"
-        ) from error
-    rows = np.setdiff1d(np.arange(len(table) + len(skipped)) + header_row, skipped, assume_unique=True)
-    return dialect, _without_filler(Cells(table, rows))
-
-
-def _without_filler(cells: Cells) -> Cells:
-    """Leaves out blank rows and headers, of which joined files have several."""
-    telling = [cells.texts(heading) for heading in ("Src IP", "Dst IP", "Timestamp", "Flow Duration")]
-    is_header = pc.match_substring_regex(telling[0], r"(?i)^src[\W_]*ip$")
-    is_blank = pc.equal(pc.max_element_wise(*map(pc.binary_length, telling)), 0)
-    kept = np.flatnonzero(~pc.or_(is_header, is_blank).to_numpy(zero_copy_only=False))
-    only_the_header = len(kept) == len(cells.rows) - 1  # the usual case, which needs no copy
-    return Cells(cells.table.slice(1) if only_the_header else cells.table.take(kept), cells.rows[kept])
 
 
 def _measure(cells: Cells, column: Column, flows: Array) -> Array:
@@ -229,7 +144,7 @@ def _id_is_reversed(cells: Cells, flows: Array) -> Array:
     )
 
 
-def _flow_file(dialect: _Dialect, cells: Cells) -> FlowFile:
+def _block(dialect: _Dialect, cells: Cells) -> Array:
     flows, present = np.zeros(len(cells.rows), FLOW), cells.table.column_names
     flows["clock"] = flows["start"] = cells.times("Timestamp")
     flows["src_hi"], flows["src_lo"] = cells.addresses("Src IP")
@@ -241,11 +156,7 @@ def _flow_file(dialect: _Dialect, cells: Cells) -> FlowFile:
         flows["id_reversed"] = _id_is_reversed(cells, flows)
     assert dialect.convert
     dialect.convert(flows)
-    order = np.argsort(flows["clock"], kind="stable")
-    labels = next((cells.labels(heading) for heading in _LABELS if heading in present), None)
-    if labels is None or (len(labels) and np.isin(labels, _NO_LABEL).all()):
-        return FlowFile(flows[order], None)
-    return FlowFile(flows[order], labels[order])
+    return flows
 
 
 def is_flow_file(path: Path) -> bool:
@@ -253,11 +164,15 @@ def is_flow_file(path: Path) -> bool:
 
 
 def read_flow_file(path: Path) -> FlowFile:
-    """Holds the whole file in memory. Flows that start together keep the file's order."""
-    try:
-        return _flow_file(*(_read_parquet if path.suffix.lower() == ".parquet" else _read_csv)(path))
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from error
-    except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise InputError(f"{path} cannot be read: {cause}") from error
+    """Flows that start together keep the file's order."""
+    with open_table(path, lambda names: _dialect_of(names) is not None, None, MAX_TABLE_BYTES) as table:
+        dialect, places = _columns(table.names)
+        label = next((heading for heading in _LABELS if heading in places), None)
+        parts, names = [np.empty(0, FLOW)], [np.empty(0, np.str_)]
+        for cells in table.blocks({heading: table.names[place] for heading, place in places.items()}):
+            parts.append(_block(dialect, cells))
+            names += [cells.labels(label)] if label else []
+    flows, labels = np.concatenate(parts, dtype=FLOW), np.concatenate(names)
+    order = np.argsort(flows["clock"], kind="stable")
+    is_labelled = not np.isin(labels, _NO_LABEL).all()
+    return FlowFile(flows[order], labels[order] if is_labelled else None, order, dialect=dialect.name)

@@ -24,7 +24,8 @@ CROWD = 100  # sources of one label, from which it is judged by its victim
 
 def _traces_by_label(model: Model, path: Path, layout: Layout) -> Iterator[Trace]:
     """The file is scanned whole. Each finding then goes to the label of most of its flows."""
-    flows, labels = read_flow_file(path)
+    file = read_flow_file(path)
+    flows, labels = file.flows, file.labels
     if labels is None or not len(labels):
         raise InputError(f"{path} has no labels; give it a Label column, or list it in a manifest")
     names, numbers = np.unique(labels, return_inverse=True)

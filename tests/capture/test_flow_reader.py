@@ -82,7 +82,8 @@ def test_flow_files_are_known_by_their_suffix(tmp_path):
 def test_written_flows_are_read_back_exactly(metered, tmp_path, name, count):
     path = tmp_path / name
     write_groups(row_groups([metered[:count]]), SCHEMA, path, file_format(path))
-    flows, labels = read_flow_file(path)
+    file = read_flow_file(path)
+    flows, labels = file.flows, file.labels
     assert_same(flows, metered[:count])
     assert labels is None
 
@@ -183,9 +184,8 @@ def test_a_row_cut_short_is_named(few, read_rows):
         read_rows([*rows_of(few), ["a", "b"]])
 
 
-@pytest.mark.filterwarnings("error")
-def test_text_that_is_not_utf8_is_refused(few, tmp_path):
-    (tmp_path / "a.csv").write_bytes("\n".join(map(",".join, [*rows_of(few), ["café"]])).encode("cp1252"))
+def test_utf16_is_refused(few, tmp_path):
+    (tmp_path / "a.csv").write_bytes("\n".join(map(",".join, rows_of(few))).encode("utf-16"))
     with pytest.raises(InputError, match="save it as CSV UTF-8"):
         read_flow_file(tmp_path / "a.csv")
 
@@ -235,7 +235,8 @@ def test_other_revisions_are_refused_by_name(data, name, revision):
 
 
 def test_the_corrected_release_is_read(data):
-    flows, labels = read_flow_file(data / "flows/cic/ids2017-cns2022_ip_per-class.parquet")
+    file = read_flow_file(data / "flows/cic/ids2017-cns2022_ip_per-class.parquet")
+    flows, labels = file.flows, file.labels
     assert (len(flows), (labels == "BENIGN").sum(), flows["id_reversed"].sum()) == (56_277, 7492, 134)
     assert len(read_flow_file(data / "flow-csv/ids2017-cns2022-benign.csv").flows) == 100
 

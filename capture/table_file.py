@@ -1,0 +1,281 @@
+"""Reads a table, block by block, from delimited text or Parquet as people save them.
+
+    with open_table(path, is_header=lambda names: "proto" in names) as table:
+        for cells in table.blocks(["proto", "duration"], numeric=["duration"]):
+            cells.rows, cells.texts("proto"), cells.numbers("duration")
+
+Text may be compressed. Rows above the header, blank rows, rows that start with ``#`` and repeats of
+the header are left out. Zeek's ``#fields`` line is a header. Bytes that are not UTF-8 read as U+FFFD.
+"""
+
+import contextlib
+import csv
+import io
+import itertools
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
+from pyarrow import csv as arrow_csv
+
+from flowsight.capture.errors import InputError, LimitError
+from flowsight.capture.flow_cells import Cells, decimal_mark, matches
+from flowsight.capture.jit import Array
+from flowsight.capture.streams import READ_ERRORS, Stream
+
+IsHeader: TypeAlias = Callable[[list[str]], bool]
+NamesFor: TypeAlias = Callable[[list[str]], Sequence[str] | None]
+
+BLOCK_BYTES = 1 << 22
+BLOCK_ROWS = 1 << 13  # of Parquet
+HEAD_BYTES = 1 << 16  # in which the header must lie
+PARQUET_MAGIC = b"PAR1"
+_SEPARATORS = ",;\t|"
+_COMMENT = r"^#($|[^NDVR]|.[a-z])"  # but not a spreadsheet's #N/A, #DIV/0!, #VALUE! or #REF!
+
+
+class NoHeaderError(InputError):
+    """The file is not the kind of table that was asked for."""
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Without spaces around them. A repeated name gets ``.1``, ``.2``, as pandas gives it."""
+    seen, distinct = Counter[str](), []
+    for name in (name.strip(" \t\ufeff") for name in names):
+        distinct.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return distinct
+
+
+class Table:
+    """``names`` are the headings in the file's order, stripped and made distinct."""
+
+    names: list[str]
+
+    def __init__(self, max_bytes: int | None) -> None:
+        self._max_bytes, self._unpacked = max_bytes, 0
+
+    def blocks(
+        self, columns: Iterable[str] | Mapping[str, str] | None = None, numeric: Collection[str] = ()
+    ) -> Iterator[Cells]:
+        """Reads the table, once. No block is empty.
+
+        ``columns`` are those wanted, all by default; a mapping goes from new names to the file's.
+        ``numeric`` says which of them should hold numbers, which only makes text faster to read.
+        """
+        if not isinstance(columns, Mapping):
+            columns = {name: name for name in (self.names if columns is None else columns)}
+        if missing := [name for name in columns.values() if name not in self.names]:
+            raise InputError(f"missing {', '.join(map(repr, missing))}")
+        places = {new: self.names.index(name) for new, name in columns.items()}
+        return (cells for cells in self._blocks(places, numeric) if len(cells.rows))
+
+    def _blocks(self, places: dict[str, int], numeric: Collection[str]) -> Iterator[Cells]:
+        raise NotImplementedError
+
+    def _count(self, size: int) -> None:
+        self._unpacked += size
+        if self._max_bytes is not None and self._unpacked > self._max_bytes:
+            raise LimitError(f"it unpacks to more than {self._max_bytes:,} bytes; split this one")
+
+
+class _Parquet(Table):
+    def __init__(self, file: BinaryIO, is_header: IsHeader, max_bytes: int | None) -> None:
+        from pyarrow import parquet
+
+        super().__init__(max_bytes)
+        self._file = parquet.ParquetFile(file, pre_buffer=False)
+        self.names = _distinct(self._file.schema_arrow.names)
+        if not is_header(self.names):
+            raise NoHeaderError("its columns are not those of a known kind of table")
+
+    def _blocks(self, places: dict[str, int], numeric: Collection[str]) -> Iterator[Cells]:
+        stored, first = self._file.schema_arrow.names, 1
+        wanted = [stored[place] for place in places.values()]
+        for batch in self._file.iter_batches(BLOCK_ROWS, columns=wanted, use_threads=False):
+            self._count(batch.nbytes)
+            arrays = [
+                batch.column(batch.schema.get_all_field_indices(name)[stored[:place].count(name)])
+                for name, place in zip(wanted, places.values(), strict=True)
+            ]
+            yield Cells(pa.table(arrays, names=list(places)), np.arange(len(batch)) + first)
+            first += len(batch)
+
+
+def _split(line: bytes) -> tuple[str, list[str]]:
+    """A line's separator and cells."""
+    text = line.decode("utf-8-sig", "replace").removeprefix("#fields\t")
+    separator = max(_SEPARATORS, key=text.count)
+    return separator, next(csv.reader([text.rstrip("\r\n")], delimiter=separator), [])
+
+
+def _last_row_end(data: bytes) -> int:
+    """Where the last whole row ends. A line break between quotes ends none, unless no other does."""
+    last = end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+    quotes = data.count(b'"', 0, end) if b'"' in data else 0
+    while quotes % 2 and end:
+        before = data.rfind(b"\n", 0, end - 1) + 1
+        quotes, end = quotes - data.count(b'"', before, end), before
+    return end or last
+
+
+class _Text(Table):
+    def __init__(
+        self, file: BinaryIO, is_header: IsHeader, names_for: NamesFor | None, max_bytes: int | None
+    ) -> None:
+        super().__init__(max_bytes)
+        self._stream, self._mark = Stream(file), ""
+        head = self._read(HEAD_BYTES)
+        if b"\0" in head:
+            raise NoHeaderError("this is not UTF-8 text; save it as CSV UTF-8")
+        lines = head.splitlines(keepends=True)
+        self._next_row, self._separator, names = self._header(lines, is_header, names_for)
+        self.names, self._written = _distinct(names), [name.strip().lower() for name in names]
+        self._unread = b"".join(lines[self._next_row - 1 :])
+
+    @staticmethod
+    def _header(
+        lines: list[bytes], is_header: IsHeader, names_for: NamesFor | None
+    ) -> tuple[int, str, Sequence[str]]:
+        """The first row of data, the separator and the names."""
+        for number, line in enumerate(lines, 1):
+            separator, cells = _split(line)
+            if is_header(_distinct(cells)):
+                return number + 1, separator, cells
+            if names_for and (names := names_for([cell.strip() for cell in cells])):
+                return number, separator, names
+        raise NoHeaderError("there is no header of a known kind of table")
+
+    def _read(self, size: int) -> bytes:
+        buffer, filled = memoryview(bytearray(size)), 0
+        while filled < size and (count := self._stream.read_into(buffer[filled:])):
+            filled += count
+        self._count(filled)
+        return bytes(buffer[:filled])
+
+    def _chunks(self) -> Iterator[bytes]:
+        """Whole rows. Reads start small, which spares a small file a large buffer."""
+        for size in itertools.chain([min(4 * HEAD_BYTES, BLOCK_BYTES)], itertools.repeat(BLOCK_BYTES)):
+            data = self._unread + (more := self._read(size))
+            end = _last_row_end(data) if len(more) == size else len(data)
+            if len(data) - end > max(BLOCK_BYTES, HEAD_BYTES):
+                raise InputError(f"row {self._next_row} does not end")
+            data, self._unread = data[:end], data[end:]
+            if data:
+                yield data if data.isascii() else data.decode("utf-8", "replace").encode()
+            if len(more) < size:
+                return
+
+    def _parse(self, chunk: bytes, types: dict[int, str]) -> tuple[pa.Table, list[int]]:
+        """The columns, named by their places, and the rows that were skipped, counted from 1."""
+        skipped: list[int] = []
+        ragged: list[arrow_csv.InvalidRow] = []
+
+        def on_other_width(row: arrow_csv.InvalidRow) -> str:
+            if row.text.lstrip(f' "{_SEPARATORS}')[:1] in ("", "#"):
+                skipped.append(row.number)
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        named = {str(place): type_ for place, type_ in types.items()}
+        try:
+            return arrow_csv.read_csv(
+                pa.BufferReader(chunk),
+                arrow_csv.ReadOptions(
+                    use_threads=False,
+                    block_size=len(chunk) + 1,
+                    column_names=list(map(str, range(len(self.names)))),
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self._separator, ignore_empty_lines=False, invalid_row_handler=on_other_width
+                ),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False, include_columns=list(named), column_types=named, null_values=[""]
+                ),
+            ), skipped
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise
+            number, found = self._next_row + ragged[0].number - 1, ragged[0].actual_columns
+            raise InputError(
+                f"row {number} has {found} cells, but the header has {len(self.names)}"
+            ) from error
+
+    def _filler(self, table: pa.Table) -> Array:
+        """Comments, blank rows and headers, of which joined files have several."""
+        cells = Cells(table, np.arange(len(table)))
+
+        def in_every_column(test: Callable[[Cells, str], pa.Array]) -> Array:
+            some = cells
+            for name in reversed(table.column_names):
+                if len(some.rows):
+                    some = some.only(test(some, name).to_numpy(zero_copy_only=False))
+            return np.isin(cells.rows, some.rows, kind="table")
+
+        def is_blank(some: Cells, name: str) -> pa.Array:
+            is_text = pa.types.is_string(table[name].type)
+            return pc.equal(some.texts(name), "") if is_text else some.table[name].is_null()
+
+        def is_heading(some: Cells, name: str) -> pa.Array:
+            return pc.equal(
+                pc.utf8_lower(pc.utf8_trim(some.texts(name), '\ufeff" ')), self._written[int(name)]
+            )
+
+        filler = in_every_column(is_blank)
+        if all(map(pa.types.is_string, table.schema.types)):
+            filler |= in_every_column(is_heading) | matches(cells.texts("0"), _COMMENT)
+        return filler
+
+    def _blocks(self, places: dict[str, int], numeric: Collection[str]) -> Iterator[Cells]:
+        as_text = dict.fromkeys([0, *places.values()], "string")
+        typed = {place: "float64" if name in numeric else "string" for name, place in places.items()}
+        for chunk in self._chunks():
+            parsed = None
+            has_points = self._mark == "." or (self._separator == "," and b'"' not in chunk)
+            if "float64" in typed.values() and has_points and b"#" not in chunk:
+                with contextlib.suppress(pa.ArrowInvalid):  # as text, the odd cell is read or named
+                    parsed = self._parse(chunk, typed)
+            table, skipped = parsed or self._parse(chunk, as_text)
+            numbers = np.arange(len(table) + len(skipped)) + self._next_row
+            self._next_row += len(numbers)
+            rows, kept = np.delete(numbers, np.array(skipped, int) - 1), ~self._filler(table)
+            table = pa.table([table[str(place)] for place in places.values()], names=list(places))
+            self._mark = self._mark or ("" if parsed else decimal_mark(table))
+            yield Cells(table, rows, self._mark).only(kept)
+
+
+@contextlib.contextmanager
+def open_table(
+    source: Path | BinaryIO,
+    is_header: IsHeader,
+    names_for: NamesFor | None = None,
+    max_bytes: int | None = None,
+) -> Iterator[Table]:
+    """A stream must be able to seek. Whatever goes wrong inside the block is an InputError that names the path.
+
+    ``is_header`` is shown each line's cells until it agrees. ``names_for`` is shown them too, and
+    gives the names of a file without a header when it knows the line for a row of data.
+    ``max_bytes`` limits the size once unpacked.
+    """
+    name = str(source) if isinstance(source, Path) else "the table"
+    try:
+        with source.open("rb") if isinstance(source, Path) else contextlib.nullcontext(source) as file:
+            is_parquet = (magic := file.read(len(PARQUET_MAGIC))) == PARQUET_MAGIC
+            file.seek(-len(magic), io.SEEK_CUR)
+            yield (
+                _Parquet(file, is_header, max_bytes)
+                if is_parquet
+                else _Text(file, is_header, names_for, max_bytes)
+            )
+    except InputError as error:
+        if not isinstance(source, Path):
+            raise
+        raise type(error)(f"{name}: {error}") from error
+    except (*READ_ERRORS, EOFError, UnicodeDecodeError, csv.Error, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or "it is cut off"
+        raise InputError(f"{name} cannot be read: {cause}") from error
