@@ -21,17 +21,25 @@ MAX_EXCERPT = 1500
 THINNED_KINDS = frozenset({Kind.PORT_SCAN, Kind.HOST_SWEEP, Kind.FLOOD})
 
 _BENIGN = ("", "benign", "normal")
-# The classes of CIC-IDS2017, CSE-CIC-IDS2018 and CIC-DDoS2019. The best-fitting kind comes first.
-# Heartbleed and plain Infiltration are no kind's behaviour, so they count as anomalies.
+# The classes of the published sets. The best-fitting kind comes first. Single exploits (Heartbleed,
+# Shellcode, U2R) and mixtures (Infiltration, R2L, Analysis) are no kind's behaviour, so they are anomalies.
 _CLASSES = {
-    "infiltration(nmap)?portscan": (Kind.PORT_SCAN, Kind.HOST_SWEEP),
-    "dos(attacks)?(hulk|goldeneye)": (Kind.FLOOD, Kind.SLOW_DOS),  # both also hold connections open
+    "infiltration(nmap)?portscan|reconnaissance|probe|scanning|networkscan": (
+        Kind.PORT_SCAN,
+        Kind.HOST_SWEEP,
+    ),
+    "partofahorizontalportscan(attack)?|okiru(attack)?": (Kind.HOST_SWEEP, Kind.PORT_SCAN),
+    "dos(attacks)?(hulk|goldeneye)|dos": (Kind.FLOOD, Kind.SLOW_DOS),  # these also hold connections open
     "dos(attacks)?(slowloris|slowhttptest)": (Kind.SLOW_DOS, Kind.FLOOD),
     "(web)?ddos.*|drdos.*|syn|udp(lag)?|tftp|portmap|ldap|mssql|netbios": (Kind.FLOOD,),
-    "(ftp|ssh)(patator|bruteforce)": (Kind.PASSWORD_GUESSING,),
-    "webattackbruteforce|bruteforceweb": (Kind.PASSWORD_GUESSING, Kind.WEB_ATTACK),
+    "(ftp|ssh)(patator|bruteforce)|password": (Kind.PASSWORD_GUESSING,),
+    "webattackbruteforce|bruteforceweb|accountbruteforce": (Kind.PASSWORD_GUESSING, Kind.WEB_ATTACK),
     "(webattack|bruteforce)?(xss|sql(injection)?)": (Kind.WEB_ATTACK,),
-    "bot(net)?(ares)?": (Kind.COMMAND_AND_CONTROL,),
+    "(command)?injection|csrf|directorybruteforce|webvulnerabilityscan": (Kind.WEB_ATTACK,),
+    "establishfoothold": (Kind.WEB_ATTACK, Kind.PASSWORD_GUESSING),
+    "bot(net)?(ares)?|backdoors?|torii": (Kind.COMMAND_AND_CONTROL,),
+    "cc((heartbeat|filedownload|mirai|torii|partof).*)?": (Kind.COMMAND_AND_CONTROL,),
+    "theft|dataexfiltration": (Kind.EXFILTRATION,),
 }
 _OWN_NAMES = {kind.label.replace("_", ""): (kind,) for kind in Kind}
 

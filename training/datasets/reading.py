@@ -1,126 +1,145 @@
 """Reads labelled captures and flow files into one Dataset."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import parquet
 
 from flowsight.capture.errors import InputError
-from flowsight.capture.flow_cells import Cells
-from flowsight.capture.flow_reader import read_flow_file
 from flowsight.capture.jit import Array
-from flowsight.capture.schema import FLOW, MEASURES, SECOND
-from flowsight.models.features import to_rows
-from flowsight.service.incidents.catalogue import CATALOGUE
-from flowsight.training.datasets.dataset import BENIGN, Dataset, Table
-from flowsight.training.evaluation import is_among
+from flowsight.capture.schema import FLOW
+from flowsight.capture.table_file import NoHeaderError, open_table
+from flowsight.training.datasets.classes import ATTEMPTED, STAGES, Codes, merged_classes, stage_by_rule
+from flowsight.training.datasets.dataset import Dataset
+from flowsight.training.datasets.formats import FORMATS, key
+from flowsight.training.datasets.own_columns import read_table, shared_columns
+from flowsight.training.datasets.parts import Part, capture_part, check_size, file_part, open_flows
 from flowsight.training.labelled_flows import kinds_of_label
 from flowsight.training.manifest import FOLDS, Labelled, read_manifests
-from flowsight.training.material import flows_in
-from flowsight.training.mixing import joined
 
-_FIELDS = {
-    "type": {
-        "src_port": "src_port",
-        "dst_port": "dst_port",
-        "fwd_packets": "src_pkts",
-        "bwd_packets": "dst_pkts",
-        "fwd_bytes": "src_bytes",
-        "bwd_bytes": "dst_bytes",
-    },
-    "attack_cat": {
-        "fwd_packets": "spkts",
-        "bwd_packets": "dpkts",
-        "fwd_bytes": "sbytes",
-        "bwd_bytes": "dbytes",
-    },
-}
-_NO_FEATURES = ("id", "src_ip", "dst_ip", "label", "type", "attack_cat")
+_FLOW_FILE = r"(?i)[^.].*\.(csv|tsv|txt|parquet|binetflow|labeled|log)(\.(gz|zst|xz|bz2|lz4))?"
+_KNOWN = f"a manifest, or flows from {', '.join(dict.fromkeys(form.name for form in FORMATS))}"
 
 
-def _own_table(flows: Array) -> Table:
-    fields = ["src_port", "dst_port", "protocol", *(column.field for column in MEASURES)]
-    values = np.column_stack([flows[field].astype(np.float32) for field in fields])
-    return Table(fields, values, np.zeros(len(fields), bool))
+def _is_manifest(path: Path) -> bool:
+    if path.is_dir():
+        return (path / "manifest.csv").is_file()
+    try:
+        with open_table(path, lambda names: {"file", "group"} <= set(map(key, names))):
+            return True
+    except NoHeaderError:
+        return False
 
 
-def _file(path: Path) -> tuple[Array, Array, Table]:
-    table = parquet.read_table(path)
-    label = next((name for name in _FIELDS if name in table.column_names), None)
-    if label is None:
-        file = read_flow_file(path)
-        if file.labels is None:
-            raise InputError(f"{path} has no labels")
-        return file.flows, file.labels, _own_table(file.flows)
-    cells, flows = Cells(table, np.arange(len(table)) + 1), np.zeros(len(table), FLOW)
-    for field, name in _FIELDS[label].items():
-        flows[field] = cells.numbers(name)
-    flows["duration"] = cells.numbers("duration" if label == "type" else "dur") * SECOND
-    protocols = cells.labels("proto")
-    flows["protocol"] = np.select([protocols == name for name in ("tcp", "udp", "icmp")], [6, 17, 1])
-    if label == "type":
-        flows["src_hi"], flows["src_lo"] = cells.addresses("src_ip")
-        flows["dst_hi"], flows["dst_lo"] = cells.addresses("dst_ip")
-    names = [name for name in table.column_names if name not in _NO_FEATURES]
-    nominal = [pa.types.is_large_string(table[name].type) for name in names]
-    columns = [
-        cells.texts(name).dictionary_encode().indices.to_numpy() if coded else cells.numbers(name)
-        for name, coded in zip(names, nominal, strict=True)
-    ]
-    return (
-        flows,
-        cells.labels(label),
-        Table(names, np.column_stack(columns).astype(np.float32), np.array(nominal)),
-    )
+def _flow_files(path: Path, notes: list[str]) -> Iterator[Path]:
+    """Published sets come in nested folders, with descriptions of their columns among the files."""
+    found = sorted(each for each in path.rglob("*") if re.fullmatch(_FLOW_FILE, each.name) and each.is_file())
+    others = []
+    for file in found if path.is_dir() else [path]:
+        try:
+            with open_flows(file):
+                pass
+        except NoHeaderError as error:
+            if file == path:
+                raise InputError(f"{error}. Give {_KNOWN}") from error
+            others.append(str(file.relative_to(path)))
+        else:
+            yield file
+    if path.is_dir() and len(others) == len(found):
+        raise InputError(f"{path} holds nothing to train on. Give {_KNOWN}")
+    if others:
+        notes.append(f"Files left out because they are of no known format: {', '.join(others)}.")
 
 
-def _capture(capture: Labelled) -> tuple[Array, Array, Table]:
-    flows = flows_in(capture.path)
-    rows = to_rows(flows)
-    is_attack = is_among(rows, "src", capture.attackers) & is_among(rows, "dst", capture.victims)
-    return (
-        flows,
-        np.where(is_attack, capture.kinds[0].label if capture.kinds else BENIGN, BENIGN),
-        _own_table(flows),
-    )
+def _file_sources(files: list[Path]) -> Iterator[Labelled]:
+    """Named by as much of the path as tells them apart: every scenario of IoT-23 is a conn.log.labeled."""
+    whole = [file.resolve() for file in files]
+    for at, (file, path) in enumerate(zip(files, whole, strict=True)):
+        if path in whole[:at]:
+            raise InputError(f"{file} is given twice, so it would be tested on itself")
+        name = path.relative_to(os.path.commonpath([each.parent for each in whole])).as_posix()
+        yield Labelled(file, name, name, at % FOLDS, (), (), ())
+
+
+def _take_flows(parts: list[Part]) -> Array:
+    """Each part gives its flows up as they are copied, so that they are not all in memory twice."""
+    if len(parts) == 1:
+        return parts[0].flows
+    flows, start = np.zeros(sum(len(part.flows) for part in parts), FLOW), 0
+    for part in parts:
+        flows[start : start + len(part.flows)] = part.flows
+        start, part.flows = start + len(part.flows), np.empty(0, FLOW)
+    return flows
+
+
+def _notes(parts: list[Part], attempted: int) -> Iterator[str]:
+    yield from dict.fromkeys(note for part in parts for note in part.notes)
+    for what, count in sum((part.left_out for part in parts), Counter[str]()).items():
+        yield f"Rows {what} were left out: {count:,}."
+    if attempted:
+        yield f"Attacks that were only attempted count as benign, as their labels' authors advise: {attempted:,}."
+    if len(meters := {part.dialect or part.form.name for part in parts}) > 1:
+        yield f"The flows are from several meters, which a model may learn to tell apart: {'; '.join(sorted(meters))}."
+    for what, given in (
+        ("addresses", [p.has_addresses for p in parts]),
+        ("times", [p.has_times for p in parts]),
+    ):
+        if not all(given):
+            yield f"{'Some' if any(given) else 'The'} files have no {what}."
 
 
 def read_dataset(paths: Sequence[Path], with_table: bool) -> Dataset:
-    """Each path is a manifest, its folder, or a file of labelled flows."""
-    captures = read_manifests([path for path in paths if path.suffix != ".parquet"])
-    files = [
-        Labelled(path, path.name, path.stem, at % FOLDS, (), (), ())
-        for at, path in enumerate(path for path in paths if path.suffix == ".parquet")
-    ]
-    parts = [*map(_capture, captures), *(_file(file.path) for file in files)]
-    flows = joined(part[0] for part in parts)
-    found, codes = np.unique(np.concatenate([part[1] for part in parts]), return_inverse=True)
-    names = [name if kinds_of_label(name) else BENIGN for name in found.tolist()]
-    classes = [BENIGN, *sorted(set(names) - {BENIGN})]
-    kinds = list(map(kinds_of_label, classes))
-    of_class = [CATALOGUE[each[0]].stage if each else BENIGN for each in kinds]
-    stages = [BENIGN, *sorted(set(of_class) - {BENIGN})]
-    labels = np.array(list(map(classes.index, names)))[codes]
-    table = (
-        parts[0][2]._replace(values=np.concatenate([part[2].values for part in parts]))
-        if with_table
-        else None
-    )
+    """Each path is a manifest, a file of labelled flows, or a folder with either. Captures come first."""
+    if not paths:
+        raise InputError(f"there is nothing to train on. Give {_KNOWN}")
+    notes: list[str] = []
+    manifests = list(filter(_is_manifest, paths))
+    captures = read_manifests(manifests)
+    files = [file for path in paths if path not in manifests for file in _flow_files(path, notes)]
+    sources, codes = [*captures, *_file_sources(files)], Codes()
+    parts: list[Part] = []
+    for at, source in enumerate(sources):
+        parts.append(capture_part(source, codes) if at < len(captures) else file_part(source.path, codes))
+        check_size(sum(len(part.flows) for part in parts))
+
+    found, coded = np.unique(np.concatenate([part.classes for part in parts]), return_inverse=True)
+    names = [list(codes)[code] for code in found]
+    classes, places = merged_classes(names)
+    source_of_row = np.repeat(np.arange(len(parts)), [len(part.flows) for part in parts])
+    notes += _notes(parts, int(np.array([name == ATTEMPTED for name in names])[coded].sum()))
+
+    stages = np.array(list(map(stage_by_rule, classes)))[places[coded]]
+    for at, part in enumerate(parts):
+        if part.stages is not None:
+            stages[source_of_row == at] = part.stages
+    occurring = np.union1d(stages, [0])
+
+    flows, table = _take_flows(parts), None
+    if with_table:
+        columns, dropped = shared_columns([source.path for source in sources], parts)
+        table = read_table([source.path for source in sources], parts, columns, flows)
+        notes += dropped
     return Dataset(
-        name=paths[0].stem,
-        sources=[*captures, *files],
-        source=np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts]),
+        name=", ".join(dict.fromkeys(map(_title, paths))),
+        sources=sources,
+        source=source_of_row,
         flows=flows,
         classes=classes,
-        kinds=kinds,
-        labels=labels,
-        stages=stages,
-        stage_labels=np.array(list(map(stages.index, of_class)))[labels],
-        stages_by_rule=True,
-        has_addresses=bool(flows["src_lo"].any()),
-        has_times=bool(flows["start"].any()),
+        kinds=list(map(kinds_of_label, classes)),
+        labels=places[coded],
+        stages=[STAGES[at] for at in occurring],
+        stage_labels=np.searchsorted(occurring, stages),
+        stages_by_rule=any(part.stages is None for part in parts),
+        has_addresses=all(part.has_addresses for part in parts),
+        has_times=all(part.has_times for part in parts),
         table=table,
-        notes=[],
+        notes=notes,
     )
+
+
+def _title(path: Path) -> str:
+    whole = path.resolve()
+    return whole.parent.name if whole.name == "manifest.csv" else whole.name if whole.is_dir() else whole.stem
