@@ -13,7 +13,7 @@ These choices are ours:
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -26,20 +26,32 @@ from flowsight.capture.packets import ICMP, ICMPV6, TCP, UDP
 from flowsight.capture.schema import MEASURES
 from flowsight.models.services import SERVICE_OF_PORT
 
-NOISE, BATCH, LEARNING_RATE, STEPS = 32, 128, 0.002, 2500
-_GENERATOR, _DISCRIMINATOR = (128, 256, 512), (512, 256, 128)
+LEARNING_RATE, STEPS = 0.002, 2500
 _ROWS_AT_ONCE = 8192  # when generating; it bounds memory
 _MAX_PAYLOAD = 65535
 _SIDES = ("fwd", "bwd")
 
 
-def _layers(inputs: int, widths: tuple[int, ...], outputs: int, normalised: bool) -> nn.Sequential:
+class Design(NamedTuple):
+    noise: int
+    batch: int
+    generator: tuple[int, ...]
+    discriminator: tuple[int, ...]
+    leak: float = 0.0
+
+
+MF_CGAN = Design(noise=32, batch=128, generator=(128, 256, 512), discriminator=(512, 256, 128))
+
+
+def _layers(
+    inputs: int, widths: tuple[int, ...], outputs: int, leak: float, normalised: bool
+) -> nn.Sequential:
     layers: list[nn.Module] = []
     for before, after in pairwise((inputs, *widths)):
         layers += [
             nn.Linear(before, after),
             nn.BatchNorm1d(after) if normalised else nn.Identity(),
-            nn.ReLU(),
+            nn.LeakyReLU(leak),
         ]
     return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))
 
@@ -51,10 +63,13 @@ def _floats(values: Array) -> Tensor:
 class TabularGan:
     """Rows of numbers (N, columns), given integer conditions (N, conditions) of which the first is the class."""
 
-    def __init__(self, matrix: Array, conditions: Array, seed: int, steps: int = STEPS) -> None:
+    def __init__(
+        self, matrix: Array, conditions: Array, seed: int, steps: int = STEPS, design: Design = MF_CGAN
+    ) -> None:
         """Fits on the CPU, drawing the classes evenly."""
         if not len(matrix) or len(matrix) != len(conditions) or not np.isfinite(matrix).all():
             raise ValueError("a GAN needs finite rows, and conditions for each of them")
+        self._design = design
         self._values = [np.unique(column) for column in conditions.T]
         self._sorted = {
             label: np.sort(matrix[conditions[:, 0] == label], axis=0) for label in self._values[0]
@@ -62,8 +77,10 @@ class TabularGan:
         columns, given = matrix.shape[1], sum(map(len, self._values))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self._generator = _layers(NOISE + given, _GENERATOR, columns, normalised=True)
-            discriminator = _layers(columns + given, _DISCRIMINATOR, 1, normalised=False)
+            self._generator = _layers(
+                design.noise + given, design.generator, columns, design.leak, normalised=True
+            )
+            discriminator = _layers(columns + given, design.discriminator, 1, design.leak, normalised=False)
         self._fit(discriminator, matrix, conditions, np.random.default_rng(seed), steps)
         self._generator.eval()
 
@@ -83,11 +100,13 @@ class TabularGan:
         return ranges
 
     def _ranks(self, given: Tensor, random: Generator) -> Tensor:
-        return self._generator(torch.cat([_floats(random.standard_normal((len(given), NOISE))), given], 1))
+        return self._generator(
+            torch.cat([_floats(random.standard_normal((len(given), self._design.noise))), given], 1)
+        )
 
     def _fit(self, judge: nn.Module, matrix: Array, conditions: Array, random: Generator, steps: int) -> None:
         _, label, counts = np.unique(conditions[:, 0], return_inverse=True, return_counts=True)
-        batches = random.choice(len(matrix), (steps, BATCH), p=1 / (counts[label] * len(counts)))
+        batches = random.choice(len(matrix), (steps, self._design.batch), p=1 / (counts[label] * len(counts)))
         (low, high), one_hot = self._rank_ranges(matrix, conditions[:, 0]), self._one_hot(conditions)
         for_generator, for_judge = optimisers = [
             torch.optim.Adam(network.parameters(), LEARNING_RATE, betas=(0.5, 0.99), fused=True)
@@ -128,13 +147,12 @@ def _packets(flows: Array) -> Array:
     return flows["fwd_packets"].astype(np.int64) + flows["bwd_packets"]
 
 
-def _conditions(flows: Array, labels: Array) -> Array:
-    """The label, then transport, service, reply, opening, ending and the packet count's power of two."""
+def interactions(flows: Array) -> Array:
+    """Transport, service, reply, opening, ending and the packet count's power of two."""
     protocol = flows["protocol"]
     replies = [flows["bwd_bytes"] > 0, flows["bwd_rst"] > 0, flows["bwd_packets"] > 0]
     return np.column_stack(
         [
-            labels,
             np.select([protocol == TCP, protocol == UDP, np.isin(protocol, (ICMP, ICMPV6))], [1, 2, 3]),
             SERVICE_OF_PORT[flows["dst_port"]],
             np.select(replies, [1, 2, 3]),
@@ -143,6 +161,10 @@ def _conditions(flows: Array, labels: Array) -> Array:
             np.minimum(np.frexp(_packets(flows))[1], 8),
         ]
     ).astype(np.int64)
+
+
+def _conditions(flows: Array, labels: Array) -> Array:
+    return np.column_stack([labels, interactions(flows)]).astype(np.int64)
 
 
 def _learned(flows: Array) -> dict[str, Array]:

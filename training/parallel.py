@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import track
 
 _Job = TypeVar("_Job")
@@ -17,7 +18,10 @@ _inherited: list[Callable[[Any], Any]] = []  # forked workers find the work here
 
 
 def progress(items: Iterable[_Job], title: str, total: int | None = None) -> Iterable[_Job]:
-    return track(items, title, total, console=Console(stderr=True))
+    """A forked job shows none of its own."""
+    if multiprocessing.parent_process() and _inherited:
+        return items
+    return track(items, escape(title), total, console=Console(stderr=True))
 
 
 def _work(job: Any) -> Any:

@@ -11,7 +11,7 @@ from flowsight.training import plots
 
 _STYLE = (
     "body{font:15px system-ui;margin:2em auto;max-width:70em}"
-    "td,th{padding:.2em .8em;text-align:left}tr:nth-child(even){background:#8881}"
+    "svg{max-width:100%;height:auto}td,th{padding:.2em .8em;text-align:left}tr:nth-child(even){background:#8881}"
 )
 # In the order of the page. A report has only some of them.
 _TITLES = {
@@ -41,7 +41,19 @@ _OF_A_CAPTURE = (
 )
 
 
+def _recipe_headline(report: dict[str, Any]) -> str:
+    scores, count = report["scores"], sum(each["samples"] for each in report["per_class"])
+    split = "at random" if report["split"] == "random" else f"by {report['split']}"
+    return (
+        f"{report['recipe']}, {report['protocol']} protocol, on {count:,} {report['unit']} held out {split}: "
+        f"accuracy {scores['accuracy']:.2%}, binary accuracy {scores['binary_accuracy']:.2%}, "
+        f"macro-F1 {scores['macro_f1']:.3f}."
+    )
+
+
 def headline(report: dict[str, Any]) -> str:
+    if "recipe" in report:
+        return _recipe_headline(report)
     lead, totals = (
         ("Held out by source: ", report["held_out"]) if "held_out" in report else ("", report["totals"])
     )
@@ -79,8 +91,19 @@ def _table(title: str, records: list[Mapping[str, Any]]) -> str:
 
     if not records:
         return ""
-    headings = line("th", (name.replace("_", " ").capitalize() for name in records[0]))
-    return f"<h2>{title}</h2>\n<table>{headings}{''.join(line('td', each.values()) for each in records)}</table>\n"
+    names = list(dict.fromkeys(name for each in records for name in each))
+    headings = line("th", (name.replace("_ci", " ±").replace("_", " ").capitalize() for name in names))
+    body = "".join(line("td", map(each.get, names)) for each in records)
+    return f"<h2>{escape(title)}</h2>\n<table>{headings}{body}</table>\n"
+
+
+def _recipe_sections(report: dict[str, Any]) -> Iterator[str]:
+    yield from (f"<p>{escape(note)}</p>\n" for note in report["notes"])
+    yield plots.roc(report["roc"], report["scores"]["auc"]) if report["roc"] else ""
+    yield plots.confusion(report["confusion_matrix"], report["classes"])
+    tables = {"By class": report["per_class"], **report["tables"], "Training": report["training"]}
+    tables[f"Flows read, of {report['data']['name']}"] = report["data"]["flows"]
+    yield from (_table(title, _records(section)) for title, section in tables.items())
 
 
 def _sections(report: dict[str, Any]) -> Iterator[str]:
@@ -97,12 +120,18 @@ def _sections(report: dict[str, Any]) -> Iterator[str]:
 
 
 def write_report(report: dict[str, Any], folder: Path) -> None:
-    title = (
-        f"Detector {report['model']} at {report['threshold']}" if "model" in report else "Cross-validation"
-    )
+    if "recipe" in report:
+        title, sections = f"The {report['recipe']} recipe", _recipe_sections(report)
+    else:
+        title = (
+            f"Detector {report['model']} at {report['threshold']}"
+            if "model" in report
+            else "Cross-validation"
+        )
+        sections = _sections(report)
     page = (
         f"<!doctype html>\n<meta charset=utf-8><title>Flowsight report</title><style>{_STYLE}</style>\n"
-        f"<h1>{title}</h1>\n<p>{escape(headline(report))}</p>\n{''.join(_sections(report))}"
+        f"<h1>{title}</h1>\n<p>{escape(headline(report))}</p>\n{''.join(sections)}"
     )
     for name, text in (("report.json", json.dumps(report, indent=1) + "\n"), ("report.html", page)):
         with replacing(folder / name) as draft:

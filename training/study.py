@@ -31,6 +31,7 @@ from flowsight.training.evaluation import (
 )
 from flowsight.training.examples import Examples, build_examples
 from flowsight.training.fitting import Schedule, fit, training_frames
+from flowsight.training.journal import Journal
 from flowsight.training.material import Material
 from flowsight.training.mixing import joined
 from flowsight.training.parallel import each
@@ -63,9 +64,12 @@ def _live_flows(origin: Traffic | Array, forward_only: bool = False) -> Array:
 
 
 class Study:
-    def __init__(self, materials: Sequence[Material], schedule: Schedule, seed: int) -> None:
+    def __init__(
+        self, materials: Sequence[Material], schedule: Schedule, seed: int, journal: Journal | None = None
+    ) -> None:
         torch.set_num_threads(1)  # folds run side by side, and sums add up the same on any number of cores
         self.materials, self.schedule, self.seed = materials, schedule, seed
+        self._journal = journal
         self.captures = [capture for capture, _ in materials]
         self._tested = [
             (capture, origin) for capture, origin in materials if capture.is_tested and not callable(origin)
@@ -90,10 +94,20 @@ class Study:
     def tests_of(self, fold: int) -> list[Test]:
         return [test for test in self.tests if test.capture.fold == fold]
 
+    def _network_without(self, without: Folds) -> MCGCN:
+        if self._journal and (weights := self._journal.read(sorted(without))):
+            network = MCGCN(len(self.kinds) + 1).eval()
+            network.load_state_dict(weights)
+            return network
+        network = self.fit(training_frames(self.examples, without))
+        if self._journal:
+            self._journal.write(sorted(without), network.state_dict())
+        return network
+
     def networks(self, with_final: bool) -> dict[Folds, MCGCN]:
         """By the folds that each never saw."""
         jobs = [Folds()] * with_final + self.exclusions
-        networks = each("Training", lambda without: self.fit(training_frames(self.examples, without)), jobs)
+        networks = each("Training", self._network_without, jobs)
         return dict(zip(jobs, networks, strict=True))
 
     @property

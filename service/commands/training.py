@@ -1,9 +1,9 @@
 """``train`` and ``evaluate``: the only place where the service reaches up to training, and it does so lazily."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -11,6 +11,16 @@ from flowsight.capture.errors import FlowsightError
 from flowsight.service.commands import options
 from flowsight.service.commands.options import FOLDER, option
 from flowsight.service.incidents.home import Layout
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+RECIPES = ("mc-gcn", "mig", "cso-cnn", "posture", "gan-loop")
+CHOICES = {
+    "protocol": ("deployable", "paper"),
+    "split": ("random", "time", "source"),
+    "balance": ("none", "mf-cgan", "gan-loop", "smote", "smote-enn", "borderline-smote", "svm-smote"),
+    "search": ("none", "cso", "random"),
+    "device": ("auto", "cpu", "cuda"),
+}
 
 
 @contextlib.contextmanager
@@ -30,22 +40,67 @@ _training = options.several(
 )
 
 
+def _choice(name: str, **settings: Any) -> Callable[[_Command], _Command]:
+    return option(f"--{name}", type=click.Choice(CHOICES[name], case_sensitive=False), **settings)
+
+
+def _train_detector(data: tuple[Path, ...], output: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    context = click.get_current_context()
+    for name in sorted(settings.keys() - {"quick", "seed"}):
+        if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name} is for the papers' recipes, not for detector")
+    from flowsight.training.detector import train_detector
+
+    return train_detector(data, output, settings["quick"], settings["seed"])
+
+
 @click.command()
-@click.argument("recipe", type=click.Choice(["detector"]))
+@click.argument("recipe", type=click.Choice(["detector", *RECIPES], case_sensitive=False))
 @_data
 @option(
     "-o", "--output", type=FOLDER, default="checkpoint", help="The folder for the checkpoint and its report."
 )
 @_training
+@_choice(
+    "protocol",
+    default="deployable",
+    help="deployable uses only what the meter supplies. paper follows the paper, leaks and all, and is not served.",
+)
+@_choice("split", help="By default: source for captures, time for flow files, random under --protocol paper.")
+@option(
+    "--folds",
+    type=click.IntRange(1, 5),
+    help="Test folds to run. By default 1, or 5 by source or with --compare.",
+)
+@_choice("balance", help="How rare classes get more rows, in place of the recipe's way.")
+@_choice("search", help="Search for the learning rate, batch size and epochs. cso-cnn does by default.")
+@option("--trials", type=click.IntRange(1), default=12, help="The fits that a search may spend.")
+@option("--epochs", type=click.IntRange(1), help="In place of a number that suits the size of DATA.")
+@option("--compare", is_flag=True, help="Also train the paper's ablations and rivals.")
+@_choice("device", default="auto", help="auto takes a GPU if PyTorch sees one.")
+@option(
+    "--model",
+    type=FOLDER,
+    help="The checkpoint to build on: by default the one in --output, or the shipped one.",
+)
 @options.config
-def train(recipe: str, data: tuple[Path, ...], output: Path, quick: bool, seed: int) -> None:
-    """Train a checkpoint on DATA: folders of captures, each with a manifest.csv, and labelled flow files."""
+def train(recipe: str, data: tuple[Path, ...], output: Path, **settings: Any) -> None:
+    """Train a recipe on DATA: folders of captures, each with a manifest.csv, and labelled flow files."""
     with _needing_torch("training"):
-        from flowsight.training.detector import train_detector
+        if recipe == "detector":
+            report = _train_detector(data, output, settings)
+        else:
+            from flowsight.training.recipes.train import train as train_recipe
+
+            report = train_recipe(recipe, data, output, **settings)
+    from flowsight.service.outputs.summary import printable
     from flowsight.training.report import headline
 
-    click.echo(headline(train_detector(data, output, quick=quick, seed=seed)))
-    click.echo(f"Wrote the checkpoint and report.html to {output}; use it with --model {output}")
+    click.echo(headline(report))
+    for note in report.get("notes", []):
+        click.echo(f"Note: {printable(note)}")
+    use = f"use it with --model {output}" if report.get("serves", True) else "it cannot be served"
+    click.echo(f"Wrote the checkpoint and report.html to {output}; {use}")
 
 
 @click.command()

@@ -1,0 +1,52 @@
+"""The ``gan-loop`` recipe: an MLP, retrained with a GAN's rows for each class that falls short."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from flowsight.models.flow_network import FlowMlp
+from flowsight.training.datasets.dataset import Dataset
+from flowsight.training.recipes.baselines import FOREST
+from flowsight.training.recipes.columns import Columns, address_bits, metered, min_max, published
+from flowsight.training.recipes.fit import Hyper
+from flowsight.training.recipes.flow_by_flow import save_flow_part, targets
+from flowsight.training.recipes.learn import Plan, epochs_for
+from flowsight.training.recipes.rowwise import Learner, Rowwise, sized
+from flowsight.training.recipes.run import Result, Run
+
+BATCH, LEARNING_RATE = 1024, 0.001  # the paper's
+STEPS, QUICK_STEPS = 6000, 400
+_PORT = re.compile(r"(?i)(^|[ _]|^[sd]s?)port$|_p$")
+
+
+def _paper_columns(dataset: Dataset) -> Columns:
+    columns = min_max(published(dataset, one_hot=True))
+    columns = columns.only(np.array([not _PORT.search(name) for name in columns.names]))
+    return columns.beside(address_bits(dataset)) if dataset.has_addresses else columns
+
+
+def train(run: Run, dataset: Dataset) -> Result:
+    settings = run.settings
+    dataset, notes = sized(run, dataset)
+    columns = _paper_columns(dataset) if settings.is_paper else metered(dataset)
+    classes, kinds, y = targets(run, dataset)
+    batch = min(BATCH, max(len(y) // 64, 8))
+    hyper = Hyper(
+        3 * LEARNING_RATE, batch, epochs_for(QUICK_STEPS if settings.quick else STEPS, batch, len(y))
+    )
+    own = Learner("MLP with the GAN loop", lambda x: FlowMlp(x, len(classes)), Plan(hyper, "gan-loop"))
+    rivals = [replace(own, name=f"MLP with {way}", settings={"balance": way}) for way in ("smote", "mf-cgan")]
+    rivals = [replace(own, name="MLP alone", settings={"balance": "none"}), *rivals] * settings.compare
+    own = replace(own, name=f"MLP with {settings.balance or 'gan-loop'}")
+    rows = Rowwise(run, dataset, classes, y, lambda _: columns)
+    result, outcomes = rows.study([own, *rivals], [FOREST])
+    result.notes += notes
+    if not settings.is_paper:
+        save_flow_part(run, rows.to_keep(own, outcomes), kinds, result)
+        return result
+    run.save_for_the_record(outcomes[0].learnt.fitted.network, classes, columns.names)
+    result.notes += [
+        "Both addresses are features, and in a test bed they give the class away."
+    ] * dataset.has_addresses
+    return result
