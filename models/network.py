@@ -64,14 +64,14 @@ class Encoder(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, dropout: float = 0.0) -> None:
+    def __init__(self, dropout: float = 0.0, features: int = len(FEATURES)) -> None:
         super().__init__()
-        features, channels = len(FEATURES), sum(SCALE_CHANNELS)
+        channels = sum(SCALE_CHANNELS)
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("scale", torch.ones(features))
         self.convolution = MultiScaleConvolution()
-        self.attention = ChannelAttention(channels)
-        self.texture = nn.Linear(channels * features // 2, WIDTH)
+        self.attention: nn.Module = ChannelAttention(channels)
+        self.texture = nn.Linear(channels * (features // 2), WIDTH)
         self.flow = nn.Sequential(
             nn.Linear(features, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, WIDTH), nn.ReLU()
         )
@@ -123,16 +123,18 @@ class Classifier(nn.Module):
         for parameter in self.neighbourhood.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, embeddings: Tensor, adjacency: Tensor) -> Tensor:
+    def gather(self, embeddings: Tensor, adjacency: Tensor) -> Tensor:
         x = self.first(embeddings, adjacency, add_loop=False).relu()
-        x = self.second(x, adjacency, add_loop=False)[:, 0].relu()
-        return self.own(embeddings[:, 0]) + self.neighbourhood(x)
+        return self.second(x, adjacency, add_loop=False)[:, 0].relu()
+
+    def forward(self, embeddings: Tensor, adjacency: Tensor) -> Tensor:
+        return self.own(embeddings[:, 0]) + self.neighbourhood(self.gather(embeddings, adjacency))
 
 
 class MCGCN(nn.Module):
     """Class 0 is normal traffic, and the others are kinds of attack."""
 
-    def __init__(self, classes: int, dropout: float = 0.0) -> None:
+    def __init__(self, classes: int, dropout: float = 0.0, features: int = len(FEATURES)) -> None:
         super().__init__()
-        self.encoder = Encoder(dropout)
+        self.encoder = Encoder(dropout, features)
         self.classifier = Classifier(classes)

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from flowsight.capture.jit import Array
 from flowsight.models.kinds import Kind
-from flowsight.models.network import MCGCN, WIDTH
+from flowsight.models.network import MCGCN, WIDTH, Encoder
 from flowsight.models.runtime import batches_by_size
 from flowsight.models.torch_runtime import TorchRuntime
 from flowsight.training.examples import Examples
@@ -65,6 +65,23 @@ def sampling_weights(
     return weights
 
 
+def class_mask(bits: Array, kinds: Array, normal: Array) -> Array:
+    """``[frame, class]``, from a bit for each kind and a truth for "normal"."""
+    return np.column_stack([normal, bits[:, None] >> kinds & 1]).astype(bool)
+
+
+def frame_loss(logits: Tensor, is_open: Tensor, is_right: Tensor, smoothing: float) -> Tensor:
+    """Summed cross-entropy among the open classes, where any of the right ones will do."""
+    logs = logits.masked_fill(~is_open, -1e4).log_softmax(1)
+    return -(logs.masked_fill(~is_right, -1e4).logsumexp(1) + smoothing * (logs * is_open).sum(1)).sum()
+
+
+def fit_scaler(encoder: Encoder, pixels: Array) -> None:
+    rows = torch.from_numpy(pixels[pixels[..., 0] > 0]).float()
+    encoder.mean[:], encoder.scale[:] = rows.mean(0), 1 / rows.std(0).clamp(min=32)
+    encoder.mean[0], encoder.scale[0] = 0, 1 / 255  # the mask stays 1
+
+
 class Fitting:
     def __init__(
         self, examples: Examples, kinds: Sequence[Kind], weights: Array, schedule: Schedule, seed: int
@@ -77,7 +94,7 @@ class Fitting:
 
     def run(self) -> MCGCN:
         network, schedule = self.network, self._schedule
-        self._fit_scaler()
+        fit_scaler(network.encoder, self._examples.pixels[self._draw(4096)])
         own = [*network.encoder.parameters(), *network.classifier.own.parameters()]
         self._descend(own, schedule.flow_steps, schedule.learning_rate, lambda: self._encoder_loss(False))
         self._emphasise_mistakes()
@@ -113,19 +130,12 @@ class Fitting:
         frames = np.unique(self._draw(_REVIEWED))
         encoder, parts = self.network.encoder.eval(), torch.from_numpy(examples.pixels[frames]).split(256)
         logits = self.network.classifier.own(torch.cat([encoder(part, convolve=False)[0] for part in parts]))
-        is_open = self._classes(examples.open_kinds[frames], np.ones(len(frames)))
+        is_open = torch.from_numpy(class_mask(examples.open_kinds[frames], self._kinds, np.ones(len(frames))))
         suspicion = 1 - logits.masked_fill(~is_open, -1e4).softmax(1)[:, 0].numpy()
         is_normal = examples.right_kinds == 0
         weights[frames] *= 1 + self._schedule.emphasis * suspicion * is_normal[frames]
         weights[is_normal] *= self._weights[is_normal].sum() / weights[is_normal].sum()
         self._cumulative = np.cumsum(weights) / weights.sum()
-
-    def _fit_scaler(self) -> None:
-        pixels = self._examples.pixels[self._draw(4096)]
-        rows = torch.from_numpy(pixels[pixels[..., 0] > 0]).float()
-        self.network.encoder.mean[:] = rows.mean(0)
-        self.network.encoder.scale[:] = 1 / rows.std(0).clamp(min=32)
-        self.network.encoder.mean[0], self.network.encoder.scale[0] = 0, 1 / 255  # the mask stays 1
 
     def _descend(
         self, parameters: Sequence[Tensor], steps: int, rate: float, loss: Callable[[], Tensor]
@@ -140,16 +150,13 @@ class Fitting:
             optimiser.step()
             rates.step()
 
-    def _classes(self, bits: Array, normal: Array) -> Tensor:
-        return torch.from_numpy(np.column_stack([normal, bits[:, None] >> self._kinds & 1]).astype(bool))
-
     def _frame_loss(self, logits: Tensor, frames: Array) -> Tensor:
-        """Summed cross-entropy among the open classes, where any of a capture's kinds is right."""
         right_bits = self._examples.right_kinds[frames]
-        is_open = self._classes(self._examples.open_kinds[frames], np.ones(len(frames)))
-        logs = logits.masked_fill(~is_open, -1e4).log_softmax(1)
-        right = logs.masked_fill(~self._classes(right_bits, right_bits == 0), -1e4).logsumexp(1)
-        return -(right + self._schedule.smoothing * (logs * is_open).sum(1)).sum()
+        is_open = class_mask(self._examples.open_kinds[frames], self._kinds, np.ones(len(frames)))
+        is_right = class_mask(right_bits, self._kinds, right_bits == 0)
+        return frame_loss(
+            logits, torch.from_numpy(is_open), torch.from_numpy(is_right), self._schedule.smoothing
+        )
 
     def _encoder_loss(self, convolve: bool) -> Tensor:
         examples, encoder = self._examples, self.network.encoder

@@ -11,6 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from flowsight.capture.errors import InputError
 from flowsight.capture.jit import Array
 from flowsight.models.features import FLOW_FEATURES, OWN_AT, as_bytes, to_rows
+from flowsight.models.levels import ON
 from flowsight.training.datasets.dataset import Dataset
 from flowsight.training.recipes.splits import at_most, places_in_class
 
@@ -40,15 +41,14 @@ def subset(dataset: Dataset, rows: Array) -> Dataset:
     return replace(dataset, source=source, flows=flows, labels=labels, stage_labels=stage_labels, table=table)
 
 
-def thinned(dataset: Dataset, most: int, seed: int) -> Dataset:
-    """Taken from the largest classes of the largest sources."""
-    groups = dataset.source.astype(np.int64) * len(dataset.classes) + dataset.labels
-    return subset(dataset, at_most(np.arange(len(dataset)), groups, most, seed))
+def groups_of(dataset: Dataset) -> Array:
+    """One for each class of each source."""
+    return dataset.source.astype(np.int64) * len(dataset.classes) + dataset.labels
 
 
 def stratified(dataset: Dataset, share: float, fewest: int, seed: int) -> Dataset:
     """That share of each class of each file, but at least ``fewest`` where there are so many."""
-    groups = dataset.source.astype(np.int64) * len(dataset.classes) + dataset.labels
+    groups = groups_of(dataset)
     places = places_in_class(groups, np.random.default_rng(seed).random(len(groups)))
     return subset(dataset, np.flatnonzero(places < np.maximum(share, fewest / np.bincount(groups)[groups])))
 
@@ -62,9 +62,16 @@ def cleaned(dataset: Dataset) -> Dataset:
     return subset(dataset, finite[np.sort(np.unique(records, return_index=True)[1])])
 
 
+def rows_of(dataset: Dataset) -> Array:
+    """Every flow counts here, even one that no window would hold."""
+    rows = to_rows(dataset.flows)
+    rows["own"]["present"] = ON
+    return rows
+
+
 def metered(dataset: Dataset) -> Columns:
     """Each flow's own features, as the detector has them."""
-    return Columns(list(FLOW_FEATURES), as_bytes(to_rows(dataset.flows))[:, OWN_AT:].copy())
+    return Columns(list(FLOW_FEATURES), as_bytes(rows_of(dataset))[:, OWN_AT:].copy())
 
 
 def published(dataset: Dataset, one_hot: bool) -> Columns:

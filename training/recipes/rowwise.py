@@ -13,12 +13,12 @@ from flowsight.training.datasets.dataset import Dataset
 from flowsight.training.mf_cgan import interactions
 from flowsight.training.recipes.balancing import Extra, Pool
 from flowsight.training.recipes.baselines import baseline
-from flowsight.training.recipes.columns import Columns, thinned
+from flowsight.training.recipes.columns import Columns, groups_of, subset
 from flowsight.training.recipes.figures import Tested, row
 from flowsight.training.recipes.fit import Rows, Samples, Task, predict
 from flowsight.training.recipes.learn import Learnt, Plan, learn
 from flowsight.training.recipes.run import Result, Run
-from flowsight.training.recipes.splits import Split, splits_of, way_to_split
+from flowsight.training.recipes.splits import Split, at_most, splits_of, way_to_split
 
 QUICK_ROWS = 8000
 ROWS_BY_SOURCE = 60_000  # few captures hold most flows, so this evens the sources out
@@ -26,12 +26,20 @@ SIDE_BY_SIDE = "Side by side, on the same test samples"
 _SAMPLE = 20_000
 
 
-def sized(run: Run, dataset: Dataset) -> tuple[Dataset, list[str]]:
-    """The rows to use, and a note if that is not all of them."""
+def rows_to_use(run: Run, dataset: Dataset, most_by_source: int = ROWS_BY_SOURCE) -> tuple[Array, list[str]]:
+    """With a note if that is not all of them."""
     by_source = way_to_split(dataset, run.settings) == "source"
-    most = QUICK_ROWS if run.settings.quick else ROWS_BY_SOURCE if by_source else len(dataset)
+    most = QUICK_ROWS if run.settings.quick else most_by_source if by_source else len(dataset)
     note = f"Of {len(dataset):,} flows, {most:,} were used; the largest classes of the largest sources were thinned."
-    return thinned(dataset, most, run.settings.seed), [note] * (most < len(dataset))
+    rows = at_most(
+        np.arange(len(dataset)), groups_of(dataset), most, run.settings.seed, 1 if by_source else 0.5
+    )
+    return rows, [note] * (most < len(dataset))
+
+
+def sized(run: Run, dataset: Dataset) -> tuple[Dataset, list[str]]:
+    rows, notes = rows_to_use(run, dataset)
+    return subset(dataset, rows), notes
 
 
 def sample_of(x: Array) -> Tensor:

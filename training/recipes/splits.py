@@ -93,10 +93,10 @@ def fold_count(settings: Settings, way: str) -> int:
     return settings.folds or (FOLDS if (settings.compare or way == "source") and not settings.quick else 1)
 
 
-def at_most(rows: Array, groups: Array, most: int, seed: int) -> Array:
-    """A random ``most`` of the rows, taken from the largest groups. ``groups`` is for all rows."""
+def at_most(rows: Array, groups: Array, most: int, seed: int, evenness: float = 1) -> Array:
+    """A random ``most`` of the rows, taken from the largest groups, or at 0 ``evenness`` from all alike."""
     if len(rows) <= most:
         return rows
     own, random = groups[rows], np.random.default_rng(seed)
-    rank = places_in_class(own, random.random(len(rows))) * np.bincount(own)[own]
+    rank = places_in_class(own, random.random(len(rows))) * np.bincount(own)[own] ** evenness
     return np.sort(rows[np.argsort(rank, kind="stable")[:most]])
