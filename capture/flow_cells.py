@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from flowsight.capture.addresses import parse_address
 from flowsight.capture.errors import InputError
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import MAX_TIME_NS
-from flowsight.capture.schema import SECOND, Column
+from flowsight.capture.schema import SECOND, TO_THE_MINUTE, TO_THE_SECOND, Column
 
 _LARGEST = {"src_port": 65535, "dst_port": 65535, "protocol": 255, "icmp_type": 255, "icmp_code": 255}
 _MAX_LABEL = 100  # characters; every label in a NumPy array takes the room of the longest
@@ -26,9 +26,11 @@ _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _TIME = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<first>\d{1,4}|[a-z]{3,9})(?P<mark>[-/. ]) ?(?P<second>\d{1,2}|[a-z]{3,9})[-/., ]+(?P<third>\d{1,4})"
-    r"[t, ]+(?P<hour>\d\d?):(?P<minute>[0-5]\d):(?P<seconds>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?"
-    r"\pZ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<east>[01]\d):?(?P<east_minutes>[0-5]\d)?)?$"
+    r"[t, ]+(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<seconds>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
+    r"\pZ?(?P<half>[ap]m)? ?"
+    r"(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<east>[01]\d):?(?P<east_minutes>[0-5]\d)?)?)$"
 )
+_ISO_SECONDS = len("2017-07-06 12:39:06")
 _HOW_TO_WRITE_TIME = "write it as 2017-07-06 12:39:06.818901"
 
 
@@ -54,6 +56,24 @@ def _month(names: pa.Array) -> Array:
     """1 to 12, or 0 for text that is not a month's English name."""
     places = pc.index_in(pc.utf8_slice_codeunits(names, 0, 3), pa.array(_MONTHS))
     return places.fill_null(-1).to_numpy() + 1
+
+
+class WrittenTimes(NamedTuple):
+    times: Array  # microseconds since 1970
+    grains: Array  # TO_THE_SECOND or TO_THE_MINUTE where the text stops there
+    is_unmistakable: bool  # AM, PM or a zone is given, so the clock is no bare 12-hour one
+
+
+def _exact_iso_times(texts: pa.Array) -> WrittenTimes | None:
+    """The usual spelling of exact times, which Arrow reads many times faster than a pattern does."""
+    lengths = pc.binary_length(texts).to_numpy()
+    if lengths.min(initial=_ISO_SECONDS) < _ISO_SECONDS or lengths.max(initial=0) == _ISO_SECONDS:
+        return None
+    try:
+        times = texts.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return WrittenTimes(times, (lengths == _ISO_SECONDS) * np.uint8(TO_THE_SECOND), False)
 
 
 def decimal_mark(table: pa.Table) -> str:
@@ -139,37 +159,64 @@ class Cells:
         return words[codes].T
 
     def labels(self, heading: str) -> Array:
+        names, codes = self.coded_labels(heading)
+        return np.array(names, np.str_)[codes]
+
+    def coded_labels(self, heading: str) -> tuple[list[str], Array]:
+        """The labels that occur, and each row's place among them."""
         texts = self.texts(heading)
         self.require(heading, pc.utf8_length(texts).to_numpy() <= _MAX_LABEL, "too long for a label")
         coded = texts.dictionary_encode()
         names = [unicodedata.normalize("NFKC", _DASH.sub("-", name)) for name in coded.dictionary.to_pylist()]
-        return np.array(names, np.str_)[coded.indices.to_numpy()]
+        return names, coded.indices.to_numpy()
 
     def times(self, heading: str) -> Array:
         """Microseconds since 1970. A time without a zone is UTC."""
-        cells = self.table[heading]
+        return self.written_times(heading).times
+
+    def written_times(self, heading: str, day_first: bool = False) -> WrittenTimes:
+        """``day_first`` settles dates such as 03/07/2017 where no other row does."""
+        cells, unsaid = self.table[heading], np.zeros(len(self.rows), np.uint8)
         if pa.types.is_timestamp(cells.type):
             times = cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).fill_null(-1).to_numpy()
+            found = WrittenTimes(times, unsaid, cells.type.tz is not None)
         else:
-            times = self._written_times(heading)
-        self.require(heading, (times >= 0) & (times < MAX_TIME_NS // 1000), "not between 1970 and 2255")
-        return times
+            texts = self.texts(heading)
+            found = _exact_iso_times(texts) or self._any_times(heading, texts, day_first)
+        is_in_range = (found.times >= 0) & (found.times < MAX_TIME_NS // 1000)
+        self.require(heading, is_in_range, "not between 1970 and 2255")
+        return found
 
-    def _written_times(self, heading: str) -> Array:
+    def _any_times(self, heading: str, texts: pa.Array, day_first: bool) -> WrittenTimes:
+        """Each distinct text is read once."""
+        coded = texts.dictionary_encode()
+        codes = coded.indices.to_numpy()
+        first_rows = self.rows[np.diff(np.maximum.accumulate(codes), prepend=-1) > 0]
+        found = Cells(pa.table({heading: coded.dictionary}), first_rows)._parsed_times(heading, day_first)
+        return found._replace(times=found.times[codes], grains=found.grains[codes])
+
+    def _parsed_times(self, heading: str, day_first: bool) -> WrittenTimes:
         found = pc.extract_regex(pc.utf8_lower(self.texts(heading)).cast(pa.string()), _TIME)
         readable = found.is_valid().to_numpy(zero_copy_only=False)
-        self.require(heading, readable, f"not a date with a time to the second; {_HOW_TO_WRITE_TIME}")
+        self.require(heading, readable, f"not a date with a time; {_HOW_TO_WRITE_TIME}")
         hour, minute, seconds, east, east_minutes = (
             _whole(found.field(name)) for name in ("hour", "minute", "seconds", "east", "east_minutes")
         )
-        has_half = matches(found.field("half"), "m")
+        has_half, has_seconds, has_fraction, has_zone = (
+            pc.binary_length(found.field(name)).to_numpy() > 0
+            for name in ("half", "seconds", "fraction", "zone")
+        )
         self.require(heading, hour <= np.where(has_half, 12, 23), "not a time of day")
         hour = np.where(has_half, hour % 12 + 12 * matches(found.field("half"), "p"), hour)
         zone = (east * 60 + east_minutes) * np.where(matches(found.field("sign"), "-"), -1, 1)
-        minutes = (self._days(heading, found) * 24 + hour) * 60 + minute - zone
-        return (minutes * 60 + seconds) * SECOND + _whole(pc.utf8_rpad(found.field("fraction"), 6, "0"))
+        minutes = (self._days(heading, found, day_first) * 24 + hour) * 60 + minute - zone
+        return WrittenTimes(
+            (minutes * 60 + seconds) * SECOND + _whole(pc.utf8_rpad(found.field("fraction"), 6, "0")),
+            np.select([has_fraction, has_seconds], [0, TO_THE_SECOND], TO_THE_MINUTE).astype(np.uint8),
+            bool((has_half | has_zone).any()),
+        )
 
-    def _days(self, heading: str, found: pa.StructArray) -> Array:
+    def _days(self, heading: str, found: pa.StructArray, day_first: bool) -> Array:
         """Days since 1970. Whether the day or the month comes first is settled once for the file."""
         first, second, third = (_whole(found.field(name)) for name in ("first", "second", "third"))
         named_first, named_second = _month(found.field("first")), _month(found.field("second"))
@@ -179,7 +226,7 @@ class Cells:
         )
         either = ~year_first & (named_first + named_second == 0) & ~matches(found.field("mark"), r"\.")
         days_lead, months_lead = (either & (first > 12)).any(), (either & (second > 12)).any()
-        if days_lead == months_lead:
+        if days_lead == months_lead and (days_lead or not day_first):
             unclear = f"which may have the day or the month first; {_HOW_TO_WRITE_TIME}"
             self.require(heading, ~either | (first == second), unclear)
         month_first = (named_first > 0) | (either & months_lead)

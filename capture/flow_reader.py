@@ -1,178 +1,215 @@
-"""Reads the corrected CICFlowMeter's flows from CSV or Parquet.
+"""Reads the flows of any CICFlowMeter revision from CSV or Parquet, in the schema's meanings."""
 
-Other revisions use the same headings for other quantities, so they are told apart and refused.
-"""
-
-import re
-from collections.abc import Callable
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import compute as pc
 
-from flowsight.capture.errors import InputError
-from flowsight.capture.flow_cells import Cells, value_range
+from flowsight.capture.dialects import DIALECTS, SIGNS, Dialect, dialect_by_headings, recognise
+from flowsight.capture.errors import InputError, LimitError
+from flowsight.capture.flow_cells import Cells, WrittenTimes, matches
+from flowsight.capture.flow_columns import NUMERIC, converted, id_is_reversed, read_columns, store
+from flowsight.capture.flow_links import link_rows
+from flowsight.capture.flow_times import repaired, scatter
+from flowsight.capture.headings import LABELS, fields_of, is_flow_header, names_for_flow
 from flowsight.capture.jit import Array
-from flowsight.capture.schema import COLUMNS, FLOW, Column
-from flowsight.capture.table_file import open_table
+from flowsight.capture.packets import MAX_TIME_NS
+from flowsight.capture.schema import COLUMNS, FLOW, NO_ADDRESSES, NO_TIME, SECOND
+from flowsight.capture.sources import is_flow_file
+from flowsight.capture.table_file import NoHeaderError, Table, open_table
 
-MAX_TABLE_BYTES = 4 << 30  # about six million flows
-_SUFFIXES = (".csv", ".tsv", ".parquet", ".csv.gz")
-_LABELS = ("Label", "Derived Label")
-_NO_LABEL = ("", "NeedManualLabel")  # the latter is what CICFlowMeter puts in every row
+__all__ = ["FlowFile", "is_flow_file", "open_flow_table", "read_cells", "read_flow_file", "settle"]
+
+MAX_FLOWS = 8_000_000  # of one file, which take 4.8 GB
+_NO_LABEL = ("", "NeedManualLabel", "No Label")  # what CICFlowMeter puts in every row
+_HEADINGS = {column.field: column.heading for column in COLUMNS}
+_IDENTITY = ("src_ip", "dst_ip", "start", "src_port", "dst_port", "protocol", "icmp_type", "icmp_code")
+_NUMBER = r"^\d+([.,]\d*)?$"
+_EARLIEST_UNIX_TIME = 10**8  # smaller numbers are codes
+_WORDS_AT_ONCE = 8  # of each flow, while sorting
 
 
 @dataclass(frozen=True)
 class FlowFile:
-    flows: Array  # in the order of their clock
+    flows: Array  # in the order of their clock, which is their start
     labels: Array | None  # one for each flow
     order: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    """Each flow's place among the rows that ``open_table`` yields. Rows that are no flow have none."""
+    """Each flow's place among the rows that ``open_flow_table`` yields. Every row is a flow."""
     has_addresses: bool = True  # if not, they are all zero
     has_times: bool = True  # if not, flows keep the file's order
-    dialect: str = ""
-    notes: tuple[str, ...] = ()  # what was repaired, estimated or left out, as sentences for the user
+    dialect: str = ""  # a key of DIALECTS
+    notes: tuple[str, ...] = ()  # what was repaired, estimated or left out, as clauses for the user
+
+    @property
+    def lacks(self) -> str:
+        """What keeps its flows from being grouped by host and time; empty if nothing does."""
+        if not self.has_addresses:
+            return "addresses ('Src IP' and 'Dst IP')"
+        return "" if self.has_times else "times ('Timestamp')"
 
 
-class _Dialect(NamedTuple):
-    name: str
-    signs: tuple[str, ...]  # any one of these headings gives it away
-    lacks: tuple[str, ...] = ()
-    convert: Callable[[Array], None] | None = None  # to the schema's meanings; None if it cannot be read
+@contextlib.contextmanager
+def open_flow_table(source: Path | BinaryIO, max_bytes: int | None = None) -> Iterator[Table]:
+    try:
+        with open_table(source, is_flow_header, names_for_flow, max_bytes) as table:
+            yield table
+    except NoHeaderError as error:
+        hint = "; a flow file has CICFlowMeter's, such as 'Flow Duration'" * str(error).endswith("columns")
+        raise NoHeaderError(f"{error}{hint}") from error
 
 
-def _fewest_data_packets(flows: Array, side: str) -> Array:
-    """A lower bound from the lengths' sum and deviation (Cauchy-Schwarz), exact when payloads are equal."""
-    packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"].astype(np.float64)
-    squares = (packets - 1) * flows[f"{side}_length_std"] ** 2 + size**2 / np.maximum(packets, 1)
-    fewest = np.maximum(np.ceil(size**2 / np.maximum(squares, 1) - 1e-3), flows[f"{side}_psh"] * (size > 0))
-    return np.where(flows[f"{side}_length_min"] > 0, packets, np.minimum(fewest, packets))
-
-
-def _from_2022(flows: Array) -> None:
-    """That build leaves the first packet out of three counts, and does not count backward data packets.
-
-    Its subflow columns and backward window mean something else, and stay as they are: nothing reads them.
-    """
-    flows["fwd_data_packets"] = np.maximum(flows["fwd_data_packets"], _fewest_data_packets(flows, "fwd"))
-    flows["bwd_data_packets"] = _fewest_data_packets(flows, "bwd")
-    opens_with_reset = flows["rst"] > flows["fwd_rst"] + flows["bwd_rst"]
-    opens_forward = flows["fwd_header_min"] > 0
-    flows["fwd_rst"] += opens_with_reset & opens_forward
-    flows["bwd_rst"] += opens_with_reset & ~opens_forward
-
-
-# The first that fits is taken. To read another revision, give it a converter and its own headings.
-_DIALECTS = (
-    _Dialect("the corrected CICFlowMeter", ("Bwd Act Data Pkts", "Bwd Seg Size Min"), (), lambda flows: None),
-    _Dialect(
-        "the corrected CICFlowMeter of 2022",
-        ("Total TCP Flow Time", "Fwd RST Flags", "Bwd RST Flags"),
-        ("Bwd Act Data Pkts", "Bwd Seg Size Min"),
-        _from_2022,
-    ),
-    _Dialect("the original CICFlowMeter of 2017 (CIC-IDS2017, CIC-DDoS2019)", ("Total Backward Packets",)),
-    _Dialect("the original CICFlowMeter of 2018 (CSE-CIC-IDS2018) or its Python port", ("Tot Fwd Pkts",)),
-    _Dialect("the original CICFlowMeter of 2019 or later", ("Total Fwd Packet", "FWD Init Win Bytes")),
-)
-
-
-def _key(heading: str) -> str:
-    return re.sub("[^a-z0-9]", "", heading.lower())
-
-
-_HEADINGS = {_key(heading): heading for heading in (*(column.heading for column in COLUMNS), *_LABELS)}
-
-
-def _dialect_of(names: list[str]) -> _Dialect | None:
-    keys = set(map(_key, names))
-    return next((dialect for dialect in _DIALECTS if keys & set(map(_key, dialect.signs))), None)
-
-
-def _columns(names: list[str]) -> tuple[_Dialect, dict[str, int]]:
-    """The dialect, and the place of each heading that is read."""
-    dialect = _dialect_of(names)
-    if not dialect:
-        raise InputError("there is no header with CICFlowMeter's columns, such as 'Total Fwd Packet'")
-    if not dialect.convert:
-        raise InputError(
-            f"this seems to be from {dialect.name}, whose columns hold other quantities than the corrected "
-            "CICFlowMeter's; give the capture instead, or what 'flowsight flows' makes of it"
-        )
-    places: dict[str, int] = {}
-    for place, name in enumerate(names):
-        if (heading := _HEADINGS.get(_key(name.removesuffix(".1")))) and places.setdefault(heading, place) != place:
-            raise InputError(f"the column {heading!r} is there twice")
-    if missing := [c.heading for c in COLUMNS if c.heading not in (*places, *dialect.lacks, "Flow ID")]:
+def _require(names: dict[str, str], dialect: Dialect) -> None:
+    has_addresses = "src_ip" in names or "dst_ip" in names
+    needed = {*dialect.needs, *("src_ip", "dst_ip", "src_port") * has_addresses}
+    if not (dialect.has_bare_hours and "fwd_window" in names):
+        needed.add("protocol")
+    if missing := [heading for name, heading in _HEADINGS.items() if name in needed and name not in names]:
         more = f" and {len(missing) - 5} more columns" if len(missing) > 5 else ""
         raise InputError(f"missing {', '.join(map(repr, missing[:5]))}{more}")
-    return dialect, places
 
 
-def _measure(cells: Cells, column: Column, flows: Array) -> Array:
-    """``flows`` has the columns before this one."""
-    values, (least, most) = cells.numbers(column.heading), value_range(column)
-    if column.field.endswith("_rate"):  # builds differ over a rate without a duration
-        return np.where(
-            np.isfinite(values), values, -1 if column.field in ("byte_rate", "packet_rate") else 0
+def _needed(dialect: Dialect) -> set[str]:
+    return {*_IDENTITY, "fwd_window", *dialect.needs, *dialect.uses}
+
+
+def _holds_numbers(cells: Cells, name: str) -> bool:
+    head = Cells(cells.table.select([name]).slice(0, 100), cells.rows[:100])
+    return bool(matches(head.texts(name), _NUMBER).all())
+
+
+def _unix_times(cells: Cells, name: str) -> WrittenTimes:
+    """Seconds, or thousandths of the unit before, whichever gives a date that is not absurd."""
+    values = cells.numbers(name)
+    unit = SECOND / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], values[0])
+    cells.require(name, (values >= 0) & (values * unit < MAX_TIME_NS // 1000), "not between 1970 and 2255")
+    times = np.rint(values * unit).astype(np.int64)
+    return WrittenTimes(times, (times % SECOND == 0).astype(np.uint8), True)
+
+
+def _sort_in_place(flows: Array, order: Array) -> None:
+    """A sorted copy would double the memory."""
+    if (np.diff(order) < 0).any():
+        words = flows.view(np.int64).reshape(len(flows), -1)
+        step = _WORDS_AT_ONCE if len(flows) > 1 << 16 else words.shape[1]
+        for at in range(0, words.shape[1], step):
+            words[:, at : at + step] = words[order, at : at + step]
+
+
+class _Reading:
+    """One file's flows so far. Times and labels wait for the whole file, which settles how they are read."""
+
+    def __init__(self, headings: list[str], first: Cells | None, every_column: bool) -> None:
+        names = fields_of(headings)
+        signs = {name: first.numbers(names[name]) for name in SIGNS if name in names} if first else {}
+        self.dialect = dialect = recognise(headings, signs)
+        _require(names, dialect)
+        self.notes = [f"read as from {dialect.title}, estimating {dialect.estimated}"] * bool(
+            dialect.estimated
         )
-    if column.field.startswith("gap_"):  # and over the gaps of a single packet
-        values = np.where(np.isnan(values) & (flows["fwd_packets"] + flows["bwd_packets"] < 2), 0, values)
-    if column.field.endswith("_header_bytes"):  # the build of 2022 adds these up in 16 bits
-        values = np.where(values < 0, values + 2**16, values)
-    if column.field == "length_variance":
-        most = most**2
-    cells.require(column.heading, ~np.isnan(values), "not a number")
-    cells.require(column.heading, (values >= least) & (values <= most), f"not from {least:,} to {most:,}")
-    if column.type != "f8":
-        cells.require(column.heading, values == np.floor(values), "not a whole number")
-    return values
+        if dialect.is_original:
+            self.notes.append(
+                "that tool omits flows of one packet, so it hides scans and floods that got no answer"
+            )
+        if first and "src_ip" in names and _holds_numbers(first, names["src_ip"]):
+            self.notes.append("its addresses have been replaced by codes")
+            del names["src_ip"], names["dst_ip"]
+        self._has_unix_times = bool(first and "start" in names and _holds_numbers(first, names["start"]))
+        if first and self._has_unix_times and first.numbers(names["start"])[0] < _EARLIEST_UNIX_TIME:
+            self.notes.append("its times have been replaced by codes")
+            del names["start"]
+        kept = {*_HEADINGS, *LABELS} - dialect.unread if every_column else _needed(dialect)
+        self._names = {name: heading for name, heading in names.items() if name in kept}
+        self._label = next((names[label] for label in LABELS if label in self._names), None)
+        self.flows: Array = np.zeros(0, FLOW)
+        self._times: list[Cells] = []
+        self._codes: list[Array] = [np.empty(0, np.int32)]
+        self._labels: dict[str, int] = {}
+
+    def add(self, cells: Cells) -> None:
+        names, count = self._names, len(cells.rows)
+        self.flows.resize(len(self.flows) + count, refcheck=False)  # grows in place, and has no views now
+        flows = self.flows[-count:]
+        store(converted(read_columns(cells, names, self.dialect), self.dialect, count), flows)
+        if "src_ip" in names:
+            flows["src_hi"], flows["src_lo"] = cells.addresses(names["src_ip"])
+            flows["dst_hi"], flows["dst_lo"] = cells.addresses(names["dst_ip"])
+            if "flow_id" in names and not self.dialect.is_original:  # whose IDs put the lower address first
+                flows["id_reversed"] = id_is_reversed(cells, names, flows)
+        if "start" in names:
+            self._times.append(cells.column(names["start"]))
+        if self._label:
+            labels, codes = cells.coded_labels(self._label)
+            known = [self._labels.setdefault(label, len(self._labels)) for label in labels]
+            self._codes.append(np.array(known, np.int32)[codes])
+
+    def _set_times(self, has_addresses: bool) -> None:
+        cells, name, self._times = Cells.joined(self._times), self._names["start"], []
+        written = (
+            _unix_times(cells, name)
+            if self._has_unix_times
+            else cells.written_times(name, day_first=self.dialect.is_original)
+        )
+        self.flows["start"], grains, notes = repaired(written, self.dialect)
+        self.flows["marks"] |= grains
+        self.notes += notes[: len(notes) - (grains.any() and not has_addresses)]  # it has no gaps to mask
+
+    def finish(self) -> FlowFile:
+        flows, has_addresses, has_times = self.flows, "src_ip" in self._names, "start" in self._names
+        if self._times:
+            self._set_times(has_addresses)
+        if has_addresses and has_times:
+            settle(flows, self.dialect)
+        else:
+            flows["clock"] = flows["start"]
+            flows["marks"] |= NO_ADDRESSES * (not has_addresses) | NO_TIME * (not has_times)
+        order = np.argsort(flows["clock"], kind="stable")
+        _sort_in_place(flows, order)
+        is_labelled = not set(self._labels) <= set(_NO_LABEL)
+        labels = np.array(list(self._labels))[np.concatenate(self._codes)[order]] if is_labelled else None
+        return FlowFile(flows, labels, order, has_addresses, has_times, self.dialect.name, tuple(self.notes))
 
 
-def _id_is_reversed(cells: Cells, flows: Array) -> Array:
-    numbers = [
-        pa.array(flows[field]).cast(pa.large_string()) for field in ("dst_port", "src_port", "protocol")
-    ]
-    ends = [cells.texts("Dst IP"), cells.texts("Src IP"), *numbers]
-    backwards = pc.binary_join_element_wise(*ends, pa.scalar("-", pa.large_string()))
-    is_symmetric = pc.and_(pc.equal(ends[0], ends[1]), pc.equal(ends[2], ends[3]))
-    return pc.and_not(pc.equal(cells.texts("Flow ID"), backwards), is_symmetric).to_numpy(
-        zero_copy_only=False
-    )
+def settle(flows: Array, dialect: Dialect) -> None:
+    """What follows once each row is converted and has its time as written."""
+    link_rows(flows, dialect)
+    scatter(flows)
 
 
-def _block(dialect: _Dialect, cells: Cells) -> Array:
-    flows, present = np.zeros(len(cells.rows), FLOW), cells.table.column_names
-    flows["clock"] = flows["start"] = cells.times("Timestamp")
-    flows["src_hi"], flows["src_lo"] = cells.addresses("Src IP")
-    flows["dst_hi"], flows["dst_lo"] = cells.addresses("Dst IP")
-    for column in COLUMNS:
-        if column.type not in ("text", "time") and column.heading in present:
-            flows[column.field] = _measure(cells, column, flows)
-    if "Flow ID" in present:
-        flows["id_reversed"] = _id_is_reversed(cells, flows)
-    assert dialect.convert
-    dialect.convert(flows)
-    return flows
+def read_cells(
+    headings: list[str], blocks: Iterator[Cells], every_column: bool = True, max_flows: int = MAX_FLOWS
+) -> FlowFile:
+    """The blocks are under the file's own headings. The first tells the dialect."""
+    first = next(blocks, None)
+    reading = _Reading(headings, first, every_column)
+    for cells in itertools.chain([first] if first else [], blocks):
+        if len(reading.flows) + len(cells.rows) > max_flows:
+            raise LimitError(f"flow files are limited to {max_flows:,} flows; split this one")
+        reading.add(cells)
+    return reading.finish()
 
 
-def is_flow_file(path: Path) -> bool:
-    return path.name.lower().endswith(_SUFFIXES)
+def read_flow_file(
+    source: Path | BinaryIO,
+    every_column: bool = True,
+    max_flows: int = MAX_FLOWS,
+    max_bytes: int | None = None,
+    goes_on: Callable[[], bool] = lambda: True,
+) -> FlowFile:
+    """Reads block by block, and holds 600 bytes a flow. Flows that start together keep the file's order.
 
-
-def read_flow_file(path: Path) -> FlowFile:
-    """Flows that start together keep the file's order."""
-    with open_table(path, lambda names: _dialect_of(names) is not None, None, MAX_TABLE_BYTES) as table:
-        dialect, places = _columns(table.names)
-        label = next((heading for heading in _LABELS if heading in places), None)
-        parts, names = [np.empty(0, FLOW)], [np.empty(0, np.str_)]
-        for cells in table.blocks({heading: table.names[place] for heading, place in places.items()}):
-            parts.append(_block(dialect, cells))
-            names += [cells.labels(label)] if label else []
-    flows, labels = np.concatenate(parts, dtype=FLOW), np.concatenate(names)
-    order = np.argsort(flows["clock"], kind="stable")
-    is_labelled = not np.isin(labels, _NO_LABEL).all()
-    return FlowFile(flows[order], labels[order] if is_labelled else None, order, dialect=dialect.name)
+    Without ``every_column`` it reads only what scoring needs, and no labels. ``goes_on`` is asked
+    for each block, and can end the file there.
+    """
+    with open_flow_table(source, max_bytes) as table:
+        names = fields_of(table.names)
+        if not every_column:
+            dialect = dialect_by_headings(table.names)
+            wanted = set(SIGNS).union(*map(_needed, [dialect] if dialect else DIALECTS.values()))
+            names = {name: heading for name, heading in names.items() if name in wanted}
+        numeric = [heading for name, heading in names.items() if name in NUMERIC]
+        blocks = itertools.takewhile(lambda _: goes_on(), table.blocks(names.values(), numeric))
+        return read_cells(table.names, blocks, every_column, max_flows)

@@ -168,6 +168,7 @@ def export(flows: FlowTable, slot: int, clock: int, flow: Record) -> None:
     flow.protocol, flow.id_reversed = rest >> 32, connection.low_originates != connection.low_came_first
     flow.clock, flow.start = clock, flows.pool[connection.totals].start
     flow.handshake_seen, flow.is_retry = connection.handshake_seen, connection.is_retry
+    flow.marks = 0
     write_measures(flows.pool[connection.totals], flow)
     flows.spare_totals[state.pool_spare] = connection.totals
     state.pool_spare += 1

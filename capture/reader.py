@@ -1,5 +1,6 @@
 """Reads one pcap or pcapng stream as batches of packets."""
 
+import contextlib
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -38,6 +39,14 @@ _FOREIGN_FORMATS = {
     b"GMBU": "a Network Monitor capture; convert it with editcap",
     b"snoo": "a snoop capture; convert it with editcap",
 }
+
+
+def begins_capture(file: BinaryIO) -> bool:
+    """Whether the first bytes, once decompressed, are those of pcap or pcapng."""
+    magic = memoryview(bytearray(8))
+    with contextlib.suppress(EOFError, *READ_ERRORS):
+        Stream(file).read_into(magic)
+    return any(struct.unpack_from(f"{order}I", magic)[0] in (*_PCAP_MAGICS, SECTION_BLOCK) for order in "<>")
 
 
 class CaptureReader:

@@ -6,7 +6,9 @@ rates are per second. Deviations are sample statistics, and any statistic of an 
 
 from typing import NamedTuple
 
-from flowsight.capture.jit import layout
+import numpy as np
+
+from flowsight.capture.jit import Array, layout
 
 SECOND = 1_000_000
 
@@ -135,6 +137,13 @@ MEASURES = [
 
 COLUMNS = IDENTITY + MEASURES
 
+# The bits of a flow's marks.
+TO_THE_SECOND, TO_THE_MINUTE = 1, 2  # its start is an estimate within the time that was written
+NO_TIME, NO_ADDRESSES = 4, 8
+ARTEFACT = 16  # no flow of its own: the end of an earlier row's close, or a frame that was not IP
+COARSE = TO_THE_SECOND | TO_THE_MINUTE
+GRAINS = (0, SECOND, 60 * SECOND)  # by marks & COARSE
+
 FLOW = layout(
     clock="i8",  # when the flow left the meter, on a clock that never runs backwards
     start="i8",
@@ -145,8 +154,14 @@ FLOW = layout(
     src_port="i4",
     dst_port="i4",
     protocol="i4",
-    id_reversed="u2",  # the first flow on this key ran the other way
+    id_reversed="u1",  # the first flow on this key ran the other way
+    marks="u1",  # what a flow file could not say; 0 from the meter
     handshake_seen="?",  # in this flow or an earlier slice of its connection, so the direction is certain
     is_retry="?",  # it opens with the same SYN as the flow before it
     **{column.field: column.type for column in sorted(MEASURES, key=lambda column: column.type == "i4")},
 )
+
+
+def grains_of(flows: Array) -> Array:
+    """In microseconds; 1 for an exact time."""
+    return np.maximum(GRAINS, 1)[flows["marks"] & COARSE]

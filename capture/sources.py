@@ -32,6 +32,12 @@ _NOT_CAPTURES = {
     ".yaml",
     ".toml",
 }
+_FLOW_FILES = (".csv", ".tsv", ".parquet", ".csv.gz")
+
+
+def is_flow_file(path: Path) -> bool:
+    """By its name."""
+    return path.name.lower().endswith(_FLOW_FILES)
 
 
 @dataclass
@@ -45,6 +51,7 @@ class Source:
     tally: Array = field(default_factory=lambda: np.zeros(len(Outcome), np.int64))
     cut_short: bool = False
     error: InputError | None = None
+    holds_flows: bool = False  # rather than packets
 
     def batches(self, batch: int, max_bytes: int | None) -> Generator[Array]:
         """Never raises for a bad input: it sets ``error``, so that the other inputs are still read."""
@@ -151,9 +158,12 @@ class Captures:
             except OSError as error:
                 self._add_failure(path, f"cannot be opened: {error.strerror}")
 
+    def _is_ignored(self, path: Path) -> bool:
+        return path.name.startswith(".") or (path.suffix.lower() in _NOT_CAPTURES and not path.is_dir())
+
     def _add_folder(self, folder: Path) -> None:
         for path in sorted(folder.iterdir()):
-            if path.name.startswith(".") or (path.suffix.lower() in _NOT_CAPTURES and not path.is_dir()):
+            if self._is_ignored(path):
                 self.ignored.append(str(path))
             else:
                 self._add(path)
@@ -165,7 +175,7 @@ class Captures:
         self.sources.append(Source(str(path), lambda: path.open("rb"), 0, error=InputError(cause)))
 
     def __iter__(self) -> Iterator[Array]:
-        readable = [source for source in self.sources if not source.error]
+        readable = [source for source in self.sources if not source.error and not source.holds_flows]
         alone = len(readable) == 1
         batches = readable[0].batches(self._batch, self._max_bytes) if alone else self._merged(readable)
         with contextlib.closing(batches):

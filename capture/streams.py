@@ -34,6 +34,10 @@ READ_ERRORS: tuple[Any, ...] = (
 )
 
 
+def is_compressed(head: bytes) -> bool:
+    return head.startswith(tuple(_DECOMPRESSORS))
+
+
 class Stream:
     """Hands over whatever can be had without waiting for more.
 

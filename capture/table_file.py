@@ -91,7 +91,7 @@ class _Parquet(Table):
         self._file = parquet.ParquetFile(file, pre_buffer=False)
         self.names = _distinct(self._file.schema_arrow.names)
         if not is_header(self.names):
-            raise NoHeaderError("its columns are not those of a known kind of table")
+            raise NoHeaderError("it has none of the expected columns")
 
     def _blocks(self, places: dict[str, int], numeric: Collection[str]) -> Iterator[Cells]:
         stored, first = self._file.schema_arrow.names, 1
@@ -130,6 +130,8 @@ class _Text(Table):
         super().__init__(max_bytes)
         self._stream, self._mark = Stream(file), ""
         head = self._read(HEAD_BYTES)
+        if not head.strip():
+            raise NoHeaderError("it is empty, without even a header")
         if b"\0" in head:
             raise NoHeaderError("this is not UTF-8 text; save it as CSV UTF-8")
         lines = head.splitlines(keepends=True)
@@ -148,7 +150,7 @@ class _Text(Table):
                 return number + 1, separator, cells
             if names_for and (names := names_for([cell.strip() for cell in cells])):
                 return number, separator, names
-        raise NoHeaderError("there is no header of a known kind of table")
+        raise NoHeaderError("there is no header with the expected columns")
 
     def _read(self, size: int) -> bytes:
         buffer, filled = memoryview(bytearray(size)), 0
@@ -262,7 +264,6 @@ def open_table(
     gives the names of a file without a header when it knows the line for a row of data.
     ``max_bytes`` limits the size once unpacked.
     """
-    name = str(source) if isinstance(source, Path) else "the table"
     try:
         with source.open("rb") if isinstance(source, Path) else contextlib.nullcontext(source) as file:
             is_parquet = (magic := file.read(len(PARQUET_MAGIC))) == PARQUET_MAGIC
@@ -275,7 +276,9 @@ def open_table(
     except InputError as error:
         if not isinstance(source, Path):
             raise
-        raise type(error)(f"{name}: {error}") from error
+        raise type(error)(f"{source}: {error}") from error
     except (*READ_ERRORS, EOFError, UnicodeDecodeError, csv.Error, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or "it is cut off"
-        raise InputError(f"{name} cannot be read: {cause}") from error
+        raise InputError(
+            f"{source} cannot be read: {cause}" if isinstance(source, Path) else cause
+        ) from error

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowsight.capture.jit import Array, kernel
-from flowsight.capture.schema import COLUMNS, FLOW
+from flowsight.capture.schema import COARSE, COLUMNS, FLOW, NO_ADDRESSES, NO_TIME, grains_of
 from flowsight.capture.text import MAX_TEXT, write_texts
 
 GROUP_ROWS = 16_384
@@ -21,6 +21,7 @@ _ARROW_TYPES = {
 SCHEMA = pa.schema(pa.field(column.heading, _ARROW_TYPES[column.type], nullable=False) for column in COLUMNS)
 
 _TEXT_FIELDS = [column.field for column in COLUMNS if column.type == "text"]
+_UNKNOWN_WHEN = dict.fromkeys(("Flow ID", "Src IP", "Dst IP"), NO_ADDRESSES) | {"Timestamp": NO_TIME}
 _TILE = 32  # records transposed at a time, so that they stay in the first-level cache
 
 
@@ -86,4 +87,15 @@ def row_groups(batches: Iterable[Array], rows: int = GROUP_ROWS) -> Iterator[pa.
 
 
 def to_table(flows: Array) -> pa.Table:
-    return pa.Table.from_batches(row_groups([flows], max(len(flows), 1)), SCHEMA)
+    """Flows from a file get their times as it wrote them, and nulls for what it lacked."""
+    table = pa.Table.from_batches(row_groups([flows], max(len(flows), 1)), SCHEMA)
+    if not flows["marks"].any():
+        return table
+    if (flows["marks"] & COARSE).any():
+        starts = pa.array(flows["start"] - flows["start"] % grains_of(flows), _ARROW_TYPES["time"])
+        table = table.set_column(SCHEMA.get_field_index("Timestamp"), SCHEMA.field("Timestamp"), starts)
+    for heading, mark in _UNKNOWN_WHEN.items():
+        if (unknown := flows["marks"] & mark > 0).any():
+            known = table[heading].take(pa.array(np.arange(len(flows)), mask=unknown))
+            table = table.set_column(SCHEMA.get_field_index(heading), heading, known)
+    return table

@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from flowsight.capture.jit import Record, inline
 from flowsight.capture.packets import ICMP, ICMPV6, IPV4_PREFIX, TCP, UDP
+from flowsight.capture.schema import ARTEFACT
 from flowsight.models.levels import ON
 from flowsight.models.services import OTHER, SERVICE_OF_PORT
 
@@ -70,7 +71,7 @@ def is_to_a_group(row: Record) -> bool:
 def is_attempt(flow: Record, row: Record) -> bool:
     """False for a flow that no window should hold."""
     fails_again = flow.is_retry and row.reply <= Reply.REFUSED and row.fwd_packets <= _MOST_RETRIES
-    return not fails_again and not is_to_a_group(row)
+    return not fails_again and not is_to_a_group(row) and not flow.marks & ARTEFACT
 
 
 @inline

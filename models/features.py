@@ -7,6 +7,7 @@ import numpy as np
 
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.packets import ICMP, ICMPV6, TCP, UDP
+from flowsight.capture.schema import COARSE, GRAINS
 from flowsight.models.direction import is_attempt, is_backwards, reply_of, serves
 from flowsight.models.levels import ON, bytes_level, count_level, share_level, time_level
 from flowsight.models.services import DNS, HOUSEKEEPING, SERVICE_OF_PORT
@@ -90,6 +91,7 @@ COLUMNS_READ = (
 
 _FIRST_SERVICE, _FWD, _BWD = (list(FEATURES).index(name) for name in ("dns", "fwd_packets", "bwd_packets"))
 OWN_FEATURES = len(FLOW_FEATURES)
+RESOLVED_GRAINS = 2  # a shorter gap between coarse times says nothing of regularity
 _MAX_DURATION = 2**32 - 1
 
 ROW = layout(
@@ -167,7 +169,13 @@ def write_row(flow: Record, row: Record, levels: Array) -> None:
     own.answered = ON * (row.bwd_packets > 0)
     own.upload_share = share_level(row.fwd_bytes, row.fwd_bytes + row.bwd_bytes)
     row.reply = reply_of(row)
-    own.present = ON * is_attempt(flow, row)
+    own.present = (ON - (f.marks & COARSE)) * is_attempt(flow, row)
+
+
+@inline
+def grain_of(row: Record) -> int:
+    """The microseconds within which a row's start is only an estimate. A row keeps that in ``present``."""
+    return GRAINS[min(ON - row.own.present, len(GRAINS) - 1)]
 
 
 @kernel

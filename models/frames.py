@@ -7,7 +7,15 @@ import numpy as np
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.table import NONE
 from flowsight.models.direction import Reply
-from flowsight.models.features import FEATURES, OWN_AT, OWN_FEATURES, PIXELS, as_bytes
+from flowsight.models.features import (
+    FEATURES,
+    OWN_AT,
+    OWN_FEATURES,
+    PIXELS,
+    RESOLVED_GRAINS,
+    as_bytes,
+    grain_of,
+)
 from flowsight.models.kinds import CROWD_SHARE, GROUP, WHOLE_FRAME, open_kinds
 from flowsight.models.levels import ON, log_level, share_level, time_level
 from flowsight.models.notable import is_administration
@@ -89,20 +97,30 @@ def count_row(row: Record, at: int, seen: bool, groups: Array, frame: Record) ->
 
 
 @inline
-def paint_context(rows: Array, at: int, view: int, groups: Array, pixel: Record) -> None:
+def known_gap(row: Record, earlier: Record, usual: int) -> int:
+    """A gap that coarse times cannot resolve is masked by the usual one, which only the count of flows sets."""
+    gap, grain = abs(row.start - earlier.start), max(grain_of(row), grain_of(earlier))
+    return gap if gap >= grain else min(usual, grain)
+
+
+@inline
+def paint_context(rows: Array, at: int, view: int, groups: Array, frame: Record, pixel: Record) -> None:
     row, group, above = rows[at], groups[at], rows[max(at - 1, 0)]
+    pixel.present = ON
     pixel.responder_view, pixel.conversation_view = (
         ON * (view == View.RESPONDER),
         ON * (view == View.CONVERSATION),
     )
-    pixel.since_last = time_level(abs(row.start - above.start))
+    pixel.since_last = time_level(known_gap(row, above, (frame.last - frame.first) // len(rows) * (at > 0)))
     pixel.new_peer, pixel.new_port = ON * (group.peer == at), ON * (group.port == at)
     alike = above
     if group.previous != NONE:
-        alike = rows[group.previous]
-        group.gap, gap_before = abs(row.start - alike.start), groups[group.previous].gap
+        alike, talk = rows[group.previous], groups[group.conversation]
+        group.gap = known_gap(row, alike, (talk.last - talk.first) // talk.flows)
+        gap_before = groups[group.previous].gap
         pixel.since_last_alike = time_level(group.gap)
-        pixel.regularity = share_level(min(group.gap, gap_before), max(group.gap, gap_before))
+        if min(group.gap, gap_before) >= RESOLVED_GRAINS * grain_of(row):
+            pixel.regularity = share_level(min(group.gap, gap_before), max(group.gap, gap_before))
     pixel.same_size = ON * (at > 0 and row.fwd_bytes == alike.fwd_bytes)
     pixel.ports_on_peer = log_level(groups[group.peer].ports_on_peer, 44)
     pixel.peers_on_port = log_level(groups[group.port].peers_on_port, 44)
@@ -163,7 +181,7 @@ def paint_frames(
         for at in range(head.size):
             for feature in range(OWN_FEATURES):
                 out.pixels[count, at, feature] = raw[first + at, OWN_AT + feature]
-            paint_context(rows, at, head.viewpoint, groups, named[count, at])
+            paint_context(rows, at, head.viewpoint, groups, frame, named[count, at])
             named[count, at].volume = log_level(min(max(head.size, head.fresh), 2 * FRAME_ROWS), 38)
             named[count, at].same_connection = ON * (repeats >> at & 1)
         describe_node(head, rows, groups, out.nodes[count])

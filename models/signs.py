@@ -5,6 +5,7 @@ import numpy as np
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
 from flowsight.capture.schema import SECOND
 from flowsight.models.direction import Reply
+from flowsight.models.features import RESOLVED_GRAINS, grain_of
 from flowsight.models.levels import ON
 from flowsight.models.notable import UPLOAD_BYTES, is_administration, is_barrage
 from flowsight.models.services import DNS, HOUSEKEEPING
@@ -49,11 +50,11 @@ def is_call(row: Record) -> bool:
 @inline
 def periodicity(rows: Array, times: Array, sizes: Array) -> float:
     """The share of gaps between new TCP connections that are within a jitter of 50%, if their sizes are alike."""
-    calls = gaps = 0
+    calls = gaps = grain = 0
     for row in rows:
         if is_call(row):
             times[calls], sizes[calls] = row.start, row.fwd_bytes
-            calls += 1
+            calls, grain = calls + 1, max(grain, grain_of(row))
     if calls < FEWEST_CALLS:
         return 0.0
     sort(times[:calls])
@@ -67,7 +68,8 @@ def periodicity(rows: Array, times: Array, sizes: Array) -> float:
         share_near_median(times[:gaps], 0.5, 1.6, 0),
         share_near_median(sizes[:calls], 0.7, 1.4, 64),
     )
-    return steady if min(steady, alike) >= STEADY_SHARE else 0.0
+    is_resolved = times[gaps // 2] >= RESOLVED_GRAINS * grain
+    return steady if is_resolved and min(steady, alike) >= STEADY_SHARE else 0.0
 
 
 @inline

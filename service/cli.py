@@ -44,7 +44,7 @@ def flowsight() -> None:
 @options.config
 def demo(save: Path | None, **settings: Any) -> None:
     """Scan a made-up capture of an office with four attacks in it."""
-    from flowsight.capture.sources import Captures
+    from flowsight.capture.inputs import Inputs
     from flowsight.service.commands import files as file_commands
     from flowsight.service.demo import demo_capture
 
@@ -53,7 +53,7 @@ def demo(save: Path | None, **settings: Any) -> None:
         if save.exists() and save.read_bytes() != capture:
             raise FlowsightError(f"will not write {save}: it exists")
         save.write_bytes(capture)
-    sys.exit(file_commands.scan(Captures([io.BytesIO(capture)]), layout=_layout(settings), **settings))
+    sys.exit(file_commands.scan(Inputs([io.BytesIO(capture)]), layout=_layout(settings), **settings))
 
 
 @flowsight.command()
@@ -80,7 +80,11 @@ def flows(captures: tuple[str, ...], **settings: Any) -> None:
 @_eve
 @_scores
 @_json
-@option("--fail-on-incident", is_flag=True, help="Exit with status 3 when there is an incident.")
+@option(
+    "--fail-on-incident",
+    is_flag=True,
+    help="Exit with status 3 when there is an incident, or a flow scored alone looks like an attack.",
+)
 @options.model
 @options.threshold
 @options.judges
@@ -88,11 +92,11 @@ def flows(captures: tuple[str, ...], **settings: Any) -> None:
 @options.max_flows
 @options.config
 def scan(files: tuple[str, ...], **settings: Any) -> None:
-    """Find attacks in FILES (captures, folders, or - for standard input), read as one stream in time order."""
-    from flowsight.capture.sources import Captures
+    """Find attacks in FILES (captures, flow files, folders, or - for standard input), as one stream in time order."""
+    from flowsight.capture.inputs import Inputs
     from flowsight.service.commands import files as file_commands
 
-    sys.exit(file_commands.scan(Captures(files), layout=_layout(settings), **settings))
+    sys.exit(file_commands.scan(Inputs(files), layout=_layout(settings), **settings))
 
 
 @flowsight.command()
@@ -104,11 +108,11 @@ def scan(files: tuple[str, ...], **settings: Any) -> None:
 @options.max_flows
 @options.config
 def calibrate(benign: tuple[str, ...], **settings: Any) -> None:
-    """Learn your site's normal from BENIGN captures, and write a checkpoint that knows it."""
-    from flowsight.capture.sources import Captures
+    """Learn your site's normal from BENIGN captures or flow files, and write a checkpoint that knows it."""
+    from flowsight.capture.inputs import Inputs
     from flowsight.service.commands.normal import write_calibration
 
-    sys.exit(write_calibration(Captures(benign), layout=_layout(settings), **settings))
+    sys.exit(write_calibration(Inputs(benign), layout=_layout(settings), **settings))
 
 
 @flowsight.command()

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from flowsight.capture.addresses import to_ip
 from flowsight.capture.errors import InputError
+from flowsight.capture.inputs import Inputs
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import Expiry, Meter
 from flowsight.capture.sources import Captures, Input
@@ -59,17 +60,21 @@ def _table(incidents: Iterable[Incident]) -> pa.Table:
 
 
 def read_flows(*inputs: Input, expiry: Expiry = "cicflowmeter") -> pa.Table:
-    """The table that ``flowsight flows`` writes. Raises InputError for a file that cannot be read."""
-    captures = Captures(inputs)
-    tables = [to_table(flows) for flows in Meter(expiry).flows(captures)]
+    """The table that ``flowsight flows`` writes; flow files of any dialect are converted to it.
+
+    Raises InputError for a file that cannot be read.
+    """
+    captures = Inputs(inputs, every_column=True)
+    tables = [to_table(flows) for flows in captures.flows(Meter(expiry))]
+    tables += [to_table(file.flows.take(np.argsort(file.order))) for _, file in captures.unplaced]
     _check(captures)
-    return pa.concat_tables([SCHEMA.empty_table(), *tables])
+    return pa.concat_tables([SCHEMA.empty_table(), *tables], promote_options="default")
 
 
 def read_frames(*inputs: Input) -> FrameSet:
     """The frames that ``scan`` considers. Raises InputError for a file that cannot be read."""
-    captures = Captures(inputs)
-    parts = [paint(frames, kind_bits(list(Kind))) for frames in frames_of(Meter("live").flows(captures))]
+    captures = Inputs(inputs)
+    parts = [paint(frames, kind_bits(list(Kind))) for frames in frames_of(captures.live_flows(Meter("live")))]
     _check(captures)
     return FrameSet(
         np.concatenate(
@@ -87,7 +92,7 @@ def scan(
     roles: Roles = (),
 ) -> Scan:
     """What ``flowsight scan`` finds. Raises InputError for a file that cannot be read."""
-    captures, table = Captures(inputs), ScoreTable()
+    captures, table = Inputs(inputs), ScoreTable()
     analysis = Analysis(model if isinstance(model, Model) else load_model(model), Layout(home, roles))
     report = scan_captures(captures, analysis, tap=table.tap)
     scores = pa.Table.from_batches(table.groups(analysis), SCORES)

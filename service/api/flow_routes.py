@@ -7,17 +7,17 @@ from collections.abc import AsyncIterator, Callable
 from typing import BinaryIO, TypeVar, cast
 
 import anyio
-import numpy as np
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel, TypeAdapter
 from starlette.datastructures import UploadFile
 
 from flowsight.capture.errors import BusyError, InputError, LimitError
+from flowsight.capture.slices import sliced
 from flowsight.models.features import to_rows
 from flowsight.models.runtime import Model
 from flowsight.service.api.base import counting, problems
 from flowsight.service.api.json_flows import BATCH, read_json_flows
-from flowsight.service.api.score import Verdicts, is_json, score_body
+from flowsight.service.api.score import Verdicts, is_json, read_posted_file, score_body
 from flowsight.service.incidents.home import Layout
 from flowsight.service.live.buffer import Buffer
 from flowsight.service.metrics import Metrics
@@ -30,7 +30,7 @@ _SPOOL_BYTES = 1 << 20
 _Answer = TypeVar("_Answer")
 _BINARY = {"type": "string", "format": "binary"}
 _JSON = {"application/json": {"schema": {"$ref": "#/components/schemas/FlowBatch"}}}
-_CAPTURE = {
+_FILE = {
     "application/octet-stream": {"schema": _BINARY},
     "multipart/form-data": {
         "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
@@ -95,10 +95,16 @@ def add_flow_routes(app: FastAPI, model: Model, layout: Layout, buffer: Buffer, 
         return Response(encoder.dump_json(verdicts), media_type="application/json")
 
     def accept(body: BinaryIO) -> Accepted:
-        flows = read_json_flows(body)
-        if len(flows) > buffer.capacity:
+        file = read_json_flows(body) if is_json(body) else read_posted_file(body)
+        if file.lacks:
+            raise InputError(
+                f"these flows have no {file.lacks}, so they cannot join any host's window; "
+                "/v1/score scores them flow by flow"
+            )
+        flows, rows = file.flows, to_rows(sliced(file.flows).flows)
+        if len(rows) > buffer.capacity:
             raise LimitError(f"the buffer holds {buffer.capacity:,} flows; send fewer at a time")
-        if not buffer.offer(to_rows(flows.take(np.argsort(flows["start"], kind="stable")))):
+        if not buffer.offer(rows):
             raise BusyError("the buffer is full; try again shortly")
         metrics.add("posted_flows_total", len(flows))
         return Accepted(accepted=len(flows))
@@ -107,10 +113,10 @@ def add_flow_routes(app: FastAPI, model: Model, layout: Layout, buffer: Buffer, 
         "/v1/score",
         response_model=Verdicts,
         responses=_PROBLEMS,
-        openapi_extra={"requestBody": {"required": True, "content": _JSON | _CAPTURE}},
+        openapi_extra={"requestBody": {"required": True, "content": _JSON | _FILE}},
     )
     async def score(request: Request) -> Response:
-        """Scores JSON flows, or a pcap or pcapng capture, plain or compressed. Nothing is stored."""
+        """Scores JSON flows, a CSV or Parquet flow file, or a capture, plain or compressed. Nothing is stored."""
         with counting(metrics, "score_requests_total"):
             return await handle(request, answer)
 
@@ -118,8 +124,8 @@ def add_flow_routes(app: FastAPI, model: Model, layout: Layout, buffer: Buffer, 
         "/v1/flows",
         status_code=202,
         responses=_PROBLEMS,
-        openapi_extra={"requestBody": {"required": True, "content": _JSON}},
+        openapi_extra={"requestBody": {"required": True, "content": _JSON | _FILE}},
     )
     async def feed(request: Request) -> Accepted:
-        """Adds JSON flows to the live pipeline, all or none. What they show appears under /v1/incidents."""
+        """Adds JSON flows or a flow file to the live pipeline, all or none. Results appear under /v1/incidents."""
         return await handle(request, accept)

@@ -1,19 +1,24 @@
-"""Flows that arrive as JSON objects, under CICFlowMeter's headings or Flowsight's field names."""
+"""Flows that arrive as JSON objects, under any CICFlowMeter's headings or Flowsight's field names."""
 
 import codecs
 import functools
 import io
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 from pydantic import AfterValidator, AliasChoices, FailFast, Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
 from typing_extensions import TypedDict
 
 from flowsight.capture.addresses import parse_address
+from flowsight.capture.dialects import CORRECTED
 from flowsight.capture.errors import InputError, LimitError
-from flowsight.capture.flow_cells import value_range
-from flowsight.capture.jit import Array
+from flowsight.capture.flow_cells import Cells, value_range
+from flowsight.capture.flow_reader import FlowFile, read_cells
+from flowsight.capture.headings import fields_of, is_flow_header
 from flowsight.capture.packets import MAX_TIME_NS
 from flowsight.capture.schema import COLUMNS, FLOW, IDENTITY, Column
 from flowsight.models.features import COLUMNS_READ
@@ -21,6 +26,8 @@ from flowsight.service.incidents.records import utc
 
 MAX_JSON_BYTES = 64 << 20
 _NUMBERS = ["src_port", "dst_port", "protocol", *COLUMNS_READ]
+_OWN_SIGNS = re.compile(rb'"(Bwd Act Data Pkts|bwd_data_packets)"'), re.compile(rb'"(Src IP|src_ip)"')
+_FIRST_FLOW_BYTES, _MOST_KEYS = 1 << 14, 256
 _MICROSECOND, _EPOCH = timedelta(microseconds=1), utc(0)
 
 
@@ -56,7 +63,9 @@ _FIELDS = {
     if column.field in ("src_ip", "dst_ip", "start", *_NUMBERS)
 }
 Flow = TypedDict("Flow", _FIELDS)  # type: ignore[misc]
-Flow.__doc__ = "The columns that the model reads. Others may be present and are ignored."
+Flow.__doc__ = (
+    "The columns that the model reads; others are ignored. Any CICFlowMeter's own columns will do too."
+)
 _Flows = Annotated[list[Flow], FailFast()]
 
 
@@ -76,12 +85,8 @@ def _explain(error: ValidationError) -> str:
     return place + ": ".join([*names, problems[0]["msg"]])
 
 
-def read_json_flows(stream: BinaryIO) -> Array:
-    """Takes ``{"flows": [...]}`` or the bare list, and keeps its order."""
-    if stream.seek(0, io.SEEK_END) > MAX_JSON_BYTES:
-        raise LimitError(f"JSON flows are limited to {MAX_JSON_BYTES >> 20} MiB a request")
-    stream.seek(0)
-    body = stream.read().removeprefix(codecs.BOM_UTF8)
+def _read_own(body: bytes) -> FlowFile:
+    """Flowsight's own flows, which need no conversion."""
     try:
         parsed: Any = (
             _BARE_LIST.validate_json(body)
@@ -98,4 +103,42 @@ def read_json_flows(stream: BinaryIO) -> Array:
             np.array([flow[f"{end}_ip"] for flow in parsed], np.int64).reshape(-1, 2).T
         )
     flows["clock"] = flows["start"]
-    return flows
+    order = np.argsort(flows["start"], kind="stable")
+    return FlowFile(flows.take(order), None, order, dialect=CORRECTED.name)
+
+
+def _column(cells: list[Any]) -> pa.Array:
+    if all(isinstance(cell, float) or (type(cell) is int and abs(cell) < 2**53) for cell in cells):
+        return pa.array(cells, pa.float64())
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def _read_other(body: bytes) -> FlowFile | None:
+    """As the rows of a flow file. None unless the first flow has some CICFlowMeter's columns."""
+    try:
+        parsed = from_json(body)
+    except ValueError:
+        return None
+    rows = parsed.get("flows") if isinstance(parsed, dict) else parsed
+    if not (isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)):
+        return None
+    if not is_flow_header(names := list(rows[0])[:_MOST_KEYS]):
+        return None
+    table = pa.table({name: _column([row.get(name) for row in rows]) for name in fields_of(names).values()})
+    try:
+        return read_cells(names, iter([Cells(table, np.arange(len(rows)), ".")]), every_column=False)
+    except InputError as error:
+        raise type(error)(re.sub("^row ", "flow ", str(error))) from error
+
+
+def read_json_flows(stream: BinaryIO) -> FlowFile:
+    """Takes ``{"flows": [...]}``, the bare list, or one bare flow, as ``cicflowmeter -u`` posts."""
+    if stream.seek(0, io.SEEK_END) > MAX_JSON_BYTES:
+        raise LimitError(f"JSON flows are limited to {MAX_JSON_BYTES >> 20} MiB a request")
+    stream.seek(0)
+    body = stream.read().removeprefix(codecs.BOM_UTF8)
+    head = body[:_FIRST_FLOW_BYTES]
+    if len(head) == len(body) and head.lstrip().startswith(b"{") and b'"flows"' not in head and b":" in head:
+        body = b"[%b]" % body
+    is_own = all(sign.search(head) for sign in _OWN_SIGNS)
+    return (None if is_own else _read_other(body)) or _read_own(body)

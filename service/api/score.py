@@ -12,8 +12,11 @@ import pyarrow as pa
 from typing_extensions import TypedDict
 
 from flowsight.capture.errors import InputError
+from flowsight.capture.flow_reader import FlowFile, read_flow_file
+from flowsight.capture.inputs import holds_flows
 from flowsight.capture.jit import Array
 from flowsight.capture.schema import IDENTITY
+from flowsight.capture.slices import most_slices
 from flowsight.capture.sources import Captures
 from flowsight.capture.tables import to_table
 from flowsight.models.runtime import Model
@@ -21,14 +24,15 @@ from flowsight.service.api.json_flows import read_json_flows
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.records import Report
 from flowsight.service.pipeline import Analysis
-from flowsight.service.scanning import scan_captures
+from flowsight.service.scanning import scan_captures, scan_flow_file
 
 MAX_CAPTURE_BYTES = 2 << 30  # once decompressed
-MAX_VERDICTS = 100_000  # listed for a capture; all its flows are scored regardless
+MAX_FILE_FLOWS = 1_000_000
+MAX_VERDICTS = 100_000  # listed for a capture or a flow file; all its flows are scored regardless
 
 
 class Verdict(TypedDict):
-    """One flow's score. Addresses and time are given for the flows of a capture."""
+    """One flow's score. Addresses and time are given for a capture, and for a flow file that has them."""
 
     score: float
     """The probability that it is part of an attack; 0 when it fits the outline of none."""
@@ -46,20 +50,31 @@ class Verdict(TypedDict):
 @dataclass(frozen=True)
 class Verdicts(Report):
     flows: list[Verdict]
-    """For JSON, one for each flow sent and in that order. For a capture, its first 100,000 flows."""
+    """For JSON, one for each flow sent and in that order. For a file, its first 100,000 flows."""
 
 
 def _verdicts(analysis: Analysis, places: Array) -> list[Any]:
-    columns = analysis.scores.columns(analysis.model.threshold, 0, len(places))
+    columns = analysis.scores.columns(analysis.model.threshold, 0, analysis.scores.flows)
     rows = zip(*(column[places].tolist() for column in columns.values()), strict=True)
     return [{"score": score, "kind": kind or None, "attack": attack} for score, kind, attack in rows]
 
 
-def score_flows(flows: Array, model: Model, layout: Layout) -> Verdicts:
-    order = np.argsort(flows["start"], kind="stable")
-    analysis = Analysis(model, layout, most_flows=len(flows))
-    analysis.run([flows.take(order)])
-    return Verdicts(**vars(analysis.report()), flows=_verdicts(analysis, np.argsort(order)))
+def _identities(flows: Array) -> list[dict[str, Any]]:
+    table: pa.Table = to_table(flows).select([column.heading for column in IDENTITY[1:]])
+    return table.rename_columns([column.field for column in IDENTITY[1:]]).to_pylist()
+
+
+def _with_identities(verdicts: list[Any], identities: list[dict[str, Any]]) -> list[Any]:
+    return [verdict | known for verdict, known in zip(verdicts, identities, strict=True)]
+
+
+def score_flows(file: FlowFile, model: Model, layout: Layout, is_a_file: bool = False) -> Verdicts:
+    analysis = Analysis(model, layout, most_flows=most_slices(file.flows))
+    report, places = scan_flow_file(file, analysis)
+    verdicts = _verdicts(analysis, places := places[:MAX_VERDICTS] if is_a_file else places)
+    if is_a_file and not file.lacks:
+        verdicts = _with_identities(verdicts, _identities(file.flows.take(places)))
+    return Verdicts(**vars(report), flows=verdicts)
 
 
 def score_capture(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
@@ -69,17 +84,14 @@ def score_capture(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
     def note_identities(batches: Iterator[Array]) -> Iterator[Array]:
         for flows in batches:
             if room := MAX_VERDICTS - len(identities):
-                table: pa.Table = to_table(flows[:room]).select([column.heading for column in IDENTITY[1:]])
-                identities.extend(table.rename_columns([column.field for column in IDENTITY[1:]]).to_pylist())
+                identities.extend(_identities(flows[:room]))
             yield flows
 
     report = scan_captures(captures, analysis, tap=note_identities)
     if error := captures.sources[0].error:
         raise type(error)(captures.errors[0])
     verdicts = _verdicts(analysis, np.arange(len(identities)))
-    return Verdicts(
-        **vars(report), flows=[verdict | known for verdict, known in zip(verdicts, identities, strict=True)]
-    )
+    return Verdicts(**vars(report), flows=_with_identities(verdicts, identities))
 
 
 def is_json(stream: BinaryIO) -> bool:
@@ -92,9 +104,15 @@ def is_json(stream: BinaryIO) -> bool:
     )
 
 
+def read_posted_file(stream: BinaryIO) -> FlowFile:
+    return read_flow_file(stream, every_column=False, max_flows=MAX_FILE_FLOWS, max_bytes=MAX_CAPTURE_BYTES)
+
+
 def score_body(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
     if not stream.seek(0, io.SEEK_END):
-        raise InputError("the request has no body; send JSON flows or a capture")
-    if not is_json(stream):
-        return score_capture(stream, model, layout)
-    return score_flows(read_json_flows(stream), model, layout)
+        raise InputError("the request has no body; send JSON flows, a flow file or a capture")
+    if is_json(stream):
+        return score_flows(read_json_flows(stream), model, layout)
+    if holds_flows(stream):
+        return score_flows(read_posted_file(stream), model, layout, is_a_file=True)
+    return score_capture(stream, model, layout)

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from flowsight.capture.files import STANDARD_OUTPUT, replacing
+from flowsight.capture.inputs import Inputs
 from flowsight.capture.meter import Expiry, Meter
 from flowsight.capture.sources import Captures
 from flowsight.service.commands.terminal import (
@@ -20,7 +21,7 @@ from flowsight.service.commands.terminal import (
 )
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.wording import counted
-from flowsight.service.outputs.summary import counter_notes, printable, skipped_note, summary
+from flowsight.service.outputs.summary import counter_notes, printable, skipped_note
 
 
 def write_flows(captures: Captures, output: Path, expiry: Expiry, max_flows: int) -> int:
@@ -41,7 +42,7 @@ def write_flows(captures: Captures, output: Path, expiry: Expiry, max_flows: int
 
 
 def scan(
-    captures: Captures,
+    captures: Inputs,
     model: Path | None,
     threshold: float | None,
     judges: tuple[tuple[str, str], ...],
@@ -53,12 +54,15 @@ def scan(
     fail_on_incident: bool = False,
 ) -> int:
     from flowsight.models.runtime import load_model
+    from flowsight.service.flow_by_flow import at_threshold
+    from flowsight.service.flow_scores import ATTACKS
     from flowsight.service.outputs.eve import eve_line
+    from flowsight.service.outputs.flow_summary import scan_summary
     from flowsight.service.pipeline import Analysis
     from flowsight.service.scanning import scan_captures
 
     check_outputs(captures, eve, scores)
-    analysis = Analysis(load_model(model).at(threshold).judging(judges), layout)
+    analysis = Analysis(at_threshold(load_model(model), threshold).judging(judges), layout)
     with contextlib.ExitStack() as outputs:  # opened first, so that a bad path shows before a long scan
         eve_draft = outputs.enter_context(replacing(eve)) if eve else None
         if scores:
@@ -81,7 +85,8 @@ def scan(
     click.echo(
         json.dumps(asdict(report), indent=1, default=datetime.isoformat)
         if as_json
-        else "\n".join(summary(report)),
+        else "\n".join(scan_summary(report, captures.notes)),
         err=STANDARD_OUTPUT in (eve, scores),
     )
-    return report_problems(captures) or (INCIDENTS_FOUND if fail_on_incident and report.incidents else 0)
+    is_attacked = report.incidents or report.coverage.counters.get(ATTACKS)
+    return report_problems(captures) or (INCIDENTS_FOUND if fail_on_incident and is_attacked else 0)

@@ -11,8 +11,8 @@ import click
 
 from flowsight.capture.errors import FlowsightError, InputError
 from flowsight.capture.files import replacing
+from flowsight.capture.inputs import Inputs
 from flowsight.capture.meter import Meter
-from flowsight.capture.sources import Captures
 from flowsight.models.checkpoint import CALIBRATION, MANIFEST, SHIPPED, read_checkpoint
 from flowsight.models.runtime import load_model
 from flowsight.service.commands.terminal import reading, report_problems, require_some_input
@@ -50,7 +50,7 @@ def _conclusions(found: Overview) -> Iterator[str]:
 
 
 def write_calibration(
-    captures: Captures,
+    captures: Inputs,
     output: Path,
     model: Path | None,
     threshold: float | None,
@@ -62,13 +62,13 @@ def write_calibration(
     if (output / MANIFEST).exists() and (output / MANIFEST).read_bytes() != manifest:
         raise FlowsightError(f"will not write {output}: it holds another checkpoint")
     with reading(captures):
-        result = calibrate(network, Meter("live", max_flows).flows(captures), layout)
+        result = calibrate(network, captures.live_flows(Meter("live", max_flows)), layout)
     require_some_input(captures)
     if status := report_problems(captures):
         click.echo("Nothing was written, since a normal with gaps would raise false alarms.", err=True)
         return status
     if not result.flows:
-        raise InputError("the captures hold no flows to learn from")
+        raise InputError("the inputs hold no flows to learn from")
     assert result.model.calibration
     files = read_checkpoint(source).files | {CALIBRATION: result.model.calibration, MANIFEST: manifest}
     for name, content in files.items():
@@ -76,7 +76,9 @@ def write_calibration(
     found = overview(Review(layout, normal_of(result.model.calibration)), network.threshold, None, 0)
     place = printable(str(output))
     lines = [
-        f"Learnt {counted(found.total, 'habit')} from {counted(result.flows, 'flow')}. Use them with --model {place}",
+        f"Learnt {counted(found.total, 'habit')} from {counted(captures.whole_flows, 'flow')}. "
+        f"Use them with --model {place}",
+        *(f"Note: {printable(note)}" for note in captures.notes),
         *_conclusions(found),
         *_listed("These would have been incidents, and are now normal. Check them:", result.accepted),
         *_listed("These look like attacks, and were not learnt:", result.refused),

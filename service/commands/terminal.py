@@ -42,7 +42,9 @@ def _progress(captures: Captures) -> Iterator[None]:
 
     def render() -> Progress:
         consumed = sum(source.consumed for source in captures.sources)
-        bar.update(task, completed=consumed, description=f"{captures.packets:,} packets")
+        bar.update(
+            task, completed=consumed, description=f"{captures.packets:,} packets" * bool(captures.packets)
+        )
         return bar
 
     with Live(get_renderable=render, console=Console(stderr=True), transient=True, redirect_stdout=False):
@@ -80,7 +82,7 @@ def check_outputs(captures: Captures, *outputs: Path | None) -> None:
             output.is_file() and next(iter(Captures([output])), None) is not None
         ):
             raise FlowsightError(
-                f"will not write {output}: it is a capture, or another output of this command"
+                f"will not write {output}: it is a capture, an input, or another output of this command"
             )
         taken.add(output.resolve())
 

@@ -11,21 +11,23 @@ from flowsight.capture.tables import GROUP_ROWS, SCHEMA, to_table
 from flowsight.service.pipeline import Analysis
 
 _KEPT = [column.heading for column in COLUMNS[:12]]  # up to the payload sums
-_FLOWS = pa.schema(SCHEMA.field(heading) for heading in _KEPT)
+_FLOWS = pa.schema(SCHEMA.field(heading).with_nullable(True) for heading in _KEPT)
 SCORES = pa.schema([*_FLOWS, ("Score", pa.float64()), ("Kind", pa.string()), ("Attack", pa.bool_())])
 
 
 class ScoreTable:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed when the groups have been read
+        self._writer = pa.ipc.new_stream(self._file, _FLOWS)
 
     def tap(self, batches: Iterable[Array]) -> Iterator[Array]:
-        with pa.ipc.new_stream(self._file, _FLOWS) as writer:
-            for flows in batches:
-                writer.write_table(to_table(flows).select(_KEPT), GROUP_ROWS)
-                yield flows
+        for flows in batches:
+            table = pa.Table.from_arrays(to_table(flows).select(_KEPT).columns, schema=_FLOWS)
+            self._writer.write_table(table, GROUP_ROWS)
+            yield flows
 
     def groups(self, analysis: Analysis) -> Iterator[pa.RecordBatch]:
+        self._writer.close()
         self._file.seek(0)
         first = 0
         with self._file:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 from support import flows_of
 
-from flowsight.capture import flow_reader
+from flowsight.capture import table_file
 from flowsight.capture.errors import InputError, LimitError
 from flowsight.capture.flow_files import file_format, write_groups
 from flowsight.capture.flow_reader import is_flow_file, read_flow_file
@@ -157,7 +157,7 @@ def test_rates_without_a_value_read_as_the_meter_writes_them(few, read_rows):
         ("Flow Duration", "soon", "not a number"),
         ("Fwd IAT Mean", "", "not a number"),
         ("Timestamp", "06/07/2017 12:39:06", "the day or the month first"),
-        ("Timestamp", "2017-07-06 12:39", "to the second"),
+        ("Timestamp", "2017-07-06", "not a date with a time"),
         ("Timestamp", "26/07/17 12:39:06", "year is cut short"),
         ("Timestamp", "2017-02-30 12:39:06", "not a date"),
         ("Timestamp", "2017-02-03 24:39:06", "not a time of day"),
@@ -191,10 +191,33 @@ def test_utf16_is_refused(few, tmp_path):
 
 
 def test_a_missing_or_doubled_column_is_named(few, read_rows):
-    with pytest.raises(InputError, match="missing 'ICMP Type'"):
-        read_rows([row[:-1] for row in rows_of(few)])
+    with pytest.raises(InputError, match="missing 'Flow Duration'"):
+        read_rows([row[:7] + row[8:] for row in rows_of(few)])
     with pytest.raises(InputError, match="'ICMP Type' is there twice"):
         read_rows([row + row[-1:] for row in rows_of(few)])
+
+
+def test_columns_that_scoring_does_not_need_may_be_absent(few, read_rows):
+    kept = [at for at, column in enumerate(COLUMNS) if 0 < at < 7 or column.field in COLUMNS_READ]
+    flows = read_rows([[row[at] for at in kept] for row in rows_of(few)]).flows
+    assert flows[list(COLUMNS_READ)].tolist() == few[list(COLUMNS_READ)].tolist()
+
+
+@pytest.mark.parametrize("unit", [1, 1000, 10**6])
+def test_unix_times_are_read_in_any_unit(few, read_rows, unit):
+    flows = read_rows(with_cells(few, "Timestamp", str(1_500_000_000.25 * unit))).flows
+    assert flows["start"].tolist() == [1_500_000_000_250_000]
+
+
+@pytest.mark.parametrize("name", ["flows.csv", "flows.parquet"])
+def test_the_size_of_the_blocks_changes_nothing(metered, tmp_path, monkeypatch, name):
+    write_groups(row_groups([metered[:2000]]), SCHEMA, tmp_path / name, file_format(tmp_path / name))
+    whole = read_flow_file(tmp_path / name)
+    monkeypatch.setattr(table_file, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(table_file, "BLOCK_ROWS", 77)
+    parts = read_flow_file(tmp_path / name)
+    assert parts.flows.tobytes() == whole.flows.tobytes()
+    assert (metered["start"][parts.order] == parts.flows["start"]).all()
 
 
 def test_a_null_in_parquet_is_named(few, tmp_path):
@@ -213,25 +236,10 @@ def test_other_files_are_refused_in_one_line(tmp_path, name, content):
         read_flow_file(tmp_path / name)
 
 
-def test_a_file_too_large_to_hold_is_refused(few, read_rows, monkeypatch):
-    monkeypatch.setattr(flow_reader, "MAX_TABLE_BYTES", 100)
+@pytest.mark.parametrize("limit", [{"max_flows": 5}, {"max_bytes": 1000}])
+def test_a_file_too_large_to_hold_is_refused(few, limit):
     with pytest.raises(LimitError, match="split this one"):
-        read_rows(rows_of(few))
-
-
-@pytest.mark.parametrize(
-    ("name", "revision"),
-    [
-        ("flow-csv/ids2017-TrafficLabelling-monday-bom.csv", "of 2017"),
-        ("flow-csv/DERIVED-ids2017-xss-0x96.csv", "of 2017"),
-        ("flows/cic/ids2018-orig_noip_all-classes-tiny.parquet", "of 2018"),
-        ("cicflowmeter/ssh/master.csv", "of 2019 or later"),
-        ("cicflowmeter/ssh/python-0.5.0.csv", "Python port"),
-    ],
-)
-def test_other_revisions_are_refused_by_name(data, name, revision):
-    with pytest.raises(InputError, match=f"seems to be from the original .*{revision}"):
-        read_flow_file(data / name)
+        read_flow_file(io.BytesIO("\n".join(map(",".join, rows_of(few))).encode()), **limit)
 
 
 def test_the_corrected_release_is_read(data):
