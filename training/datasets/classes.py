@@ -48,9 +48,9 @@ def class_name(label: str, form: Format) -> str:
     return next((meant for pattern, meant in _MEANINGS.items() if re.fullmatch(pattern, key(name))), name)
 
 
-def _believed(names: list[str]) -> str:
-    """A class's name says more than a bare verdict, and that more than nothing."""
-    return min(names, key=lambda name: (name == UNLABELLED, name == ATTACK))
+def _believed(names: Sequence[str]) -> str:
+    """A class's name says more than a number or a bare verdict, and those more than nothing."""
+    return min(names, key=lambda name: (name == UNLABELLED, name == ATTACK, key(name).isdigit()))
 
 
 def row_classes(
@@ -61,13 +61,19 @@ def row_classes(
     distinct = pc.binary_join_element_wise(*texts, pa.scalar("\n", pa.large_string())).dictionary_encode()
     _, first, inverse = np.unique(distinct.indices.to_numpy(), return_index=True, return_inverse=True)
     some = cells.only(np.isin(np.arange(len(inverse)), first))
-    more = some.labels(details[0]).tolist() if details else [""] * len(first)
-    rows = zip(more, *(some.labels(heading).tolist() for heading in headings), strict=True)
-    names = [_believed([class_name(f"{label} {rest}", form) for label in labels]) for rest, *labels in rows]
-    is_named = np.array([not key(name).isdigit() for name in names])
-    some.require(
-        headings[0], is_named, "a number, but only 0 and 1 have a known meaning; write the class's name"
-    )
+    more = some.labels(details[0]) if details else np.full(len(first), "")
+    named = [
+        [class_name(f"{label} {rest}", form) for label, rest in zip(some.labels(heading), more, strict=True)]
+        for heading in headings
+    ]
+    names = list(map(_believed, zip(*named, strict=True)))
+    for heading, own in zip(headings, named, strict=True):
+        is_number = np.array(
+            [name == each and key(name).isdigit() for name, each in zip(names, own, strict=True)]
+        )
+        some.require(
+            heading, ~is_number, "a number, but only 0 and 1 have a known meaning; write the class's name"
+        )
     return np.array([codes[name] for name in names], np.int32)[inverse]
 
 

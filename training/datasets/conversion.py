@@ -1,6 +1,7 @@
 """Rows from Zeek, Argus or NetFlow as the flows that the meter would have made, as far as they tell."""
 
 from collections.abc import Callable, Mapping
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -74,10 +75,16 @@ class Converter:
         self._cells.require(
             self._headings[role], ~((values < 0) | (values > most)), f"not from 0 to {most:,}"
         )
+        if role.endswith(("packets", "bytes", "size")):  # 12.983 may be another country's 12,983
+            self._cells.require(self._headings[role], ~(values % 1 > 0), "not a whole number")
         return values
 
     def _word(self, role: str, meaning: Callable[[str], int]) -> Array:
-        return looked_up(self._cells, self._headings[role], lambda word: meaning(word.lower()))
+        return looked_up(
+            self._cells,
+            self._headings[role],
+            lambda word: meaning(normalize("NFKC", word).lower().rstrip(".")),
+        )
 
     def _short(self, role: str) -> Array:
         """0 unless it is a 16-bit number: the sets have -1, blanks and a few larger values for no port."""
@@ -116,7 +123,6 @@ class Converter:
             seconds = self._amount("start", MAX_TIME_NS // 10**9)
             self._cells.require(self._headings["start"], ~np.isnan(seconds), "not a time")
             flows["start"] = np.rint(seconds * SECOND)
-        flows["clock"] = flows["start"]
         duration, wrap = np.nan_to_num(self._amount("duration", _MAX_DURATION)), self._form.duration_wraps_at
         is_wrapped = (duration > 0.9 * wrap) & (duration <= wrap)
         flows["duration"] = np.rint(

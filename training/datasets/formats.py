@@ -1,11 +1,12 @@
 """The layouts of the published data sets, as data. Headings match whatever their case and punctuation."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from flowsight.capture.schema import COLUMNS, SECOND
+from flowsight.capture.headings import LABELS, is_flow_header, names_for_flow
+from flowsight.capture.schema import SECOND
 from flowsight.training.datasets.dataset import BENIGN
 
 Role: TypeAlias = Literal[
@@ -55,7 +56,7 @@ class Format:
     duration_unit: int = SECOND
     duration_wraps_at: int = 0  # the meter wrote most durations as this less their value
     link_header: int = 0  # bytes of each packet's size that come before IP
-    caveat: str = ""
+    caveat: str = ""  # a clause for the report
 
 
 def _words(text: str) -> list[str]:
@@ -63,24 +64,19 @@ def _words(text: str) -> list[str]:
 
 
 _ETHERNET = 14
-_WORD, _NUMBER = r"[a-z][\w /+.-]*", r"\d[\d.,e+-]*"
-_ONLY_CORRECTED = r".wd RST Flags|Bwd Act Data Pkts|Bwd Seg Size Min|ICMP .*"
+_WORD, _NUMBER = r"[^\W\d].*", r"\d[\d.,e+-]*"
 
+# The flow reader knows this one's headings and converts its rows.
 CICFLOWMETER = Format(
     "CICFlowMeter",
-    signs=("Flow Duration",),
-    classes=("Activity", "Label", "Derived Label", "Attack", "Class"),
+    signs=(),
+    classes=(*LABELS, "Attack", "Class"),
     stage="Stage",
     no_features=(
-        *("Flow ID", "Src IP", "Dst IP", "Source IP", "Destination IP", "Timestamp", "Src MAC", "Dst MAC"),
+        *("Src MAC", "Dst MAC"),
         "SimillarHTTP",  # a URL, with the victim's address
         "Inbound",  # from the attacker's side of the firewall
     ),
-    headings=(  # DAPT2020's
-        *(column.heading for column in COLUMNS if not re.fullmatch(_ONLY_CORRECTED, column.heading)),
-        *("Activity", "Stage"),
-    ),
-    first_row={"Flow Duration": _NUMBER, "Activity": _WORD, "Stage": _WORD},
 )
 
 _UNSW_PARTITION = Format(
@@ -124,7 +120,6 @@ _UNSW_RAW = replace(
         "ct_dst_src_ltm attack_cat label"
     ),
     first_row={"srcip": r"[\d.]{7,}", "state": _WORD, "stime": _NUMBER},
-    caveat="Times are whole seconds.",
 )
 
 _NSL_KDD = Format(
@@ -157,8 +152,14 @@ _NSL_KDD = Format(
         "dst_host_same_src_port_rate dst_host_srv_diff_host_rate dst_host_serror_rate "
         "dst_host_srv_serror_rate dst_host_rerror_rate dst_host_srv_rerror_rate label difficulty"
     ),
-    first_row={"protocol_type": "tcp|udp|icmp", "flag": _WORD},
-    caveat="It counts no packets.",
+    first_row={
+        "duration": _NUMBER,
+        "protocol_type": _WORD,
+        "flag": _WORD,
+        "label": _WORD,
+        "difficulty": _NUMBER,
+    },
+    caveat="it counts no packets",
 )
 
 _TON_IOT = Format(
@@ -236,7 +237,7 @@ _BOT_IOT_TEN_BEST = Format(
     },
     nominal=("proto", "state", "flgs"),
     no_features=("pkSeqID", "subcategory", "ltime", "smac", "dmac", "soui", "doui", "sco", "dco"),
-    caveat="Its ten best features include no packets, bytes or duration, so the flows say very little.",
+    caveat="its ten best features include no packets, bytes or duration, so the flows say very little",
 )
 _BOT_IOT_FULL = replace(
     _BOT_IOT_TEN_BEST,
@@ -283,7 +284,7 @@ _NETFLOW = Format(
     no_features=("Dataset", "FLOW_START_MILLISECONDS", "FLOW_END_MILLISECONDS"),
     duration_unit=SECOND // 1000,
     duration_wraps_at=2**32 // 1000,
-    caveat="Durations just under 2^32 microseconds are taken for that less the true duration.",
+    caveat="durations just under 2^32 microseconds are taken for that less the true duration",
 )
 
 _CTU_13 = Format(
@@ -308,12 +309,11 @@ _CTU_13 = Format(
     },
     nominal=("Proto", "Dir", "State"),
     link_header=_ETHERNET,
-    caveat="It counts the packets of both directions together, so they are shared out evenly.",
+    caveat="it counts the packets of both directions together, so they are shared out evenly",
 )
 
 # The first that fits is taken.
 FORMATS = (
-    CICFLOWMETER,
     _UNSW_RAW,
     _UNSW_PARTITION,
     _NSL_KDD,
@@ -331,16 +331,18 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def format_of(headings: Iterable[str]) -> Format | None:
+def format_of(headings: list[str]) -> Format | None:
     keys = set(map(key, headings))
-    return next((each for each in FORMATS if keys.issuperset(map(key, each.signs))), None)
+    fitting = (each for each in FORMATS if keys.issuperset(map(key, each.signs)))
+    return next(fitting, CICFLOWMETER if is_flow_header(headings) else None)
 
 
 def headings_for(cells: list[str]) -> Sequence[str] | None:
     """Those of the set whose files have no header and rows such as this."""
     for each in FORMATS:
-        if each.headings and len(each.headings) == len(cells):
-            row = dict(zip(each.headings, cells, strict=True))
-            if all(re.fullmatch(pattern, row[name], re.I) for name, pattern in each.first_row.items()):
-                return each.headings
-    return None
+        rest = cells[len(each.headings) :]
+        if each.headings and len(cells) >= len(each.headings) and not any(rest):
+            row = dict(zip(each.headings, cells, strict=False))
+            if all(re.fullmatch(pattern, row[name]) for name, pattern in each.first_row.items()):
+                return [*each.headings, *rest]
+    return names_for_flow(cells)

@@ -11,6 +11,7 @@ import numpy as np
 
 from flowsight.capture.errors import InputError
 from flowsight.capture.flow_cells import Cells, matches
+from flowsight.capture.headings import field_of
 from flowsight.capture.jit import Array
 from flowsight.training.datasets.classes import Codes
 from flowsight.training.datasets.conversion import looked_up, port_numbers
@@ -22,13 +23,14 @@ from flowsight.training.datasets.parts import METER_FIELDS, Part, open_flows, sp
 _NO_FEATURE = (
     r"|id|index|level0|rowid|unnamed\d*|indexlevel\d|.*label.*|.*attack.*|.*category.*|class|target|type"
 )
-_IDENTITY = ("start", "written_start", "src_ip", "dst_ip")
+_IDENTITY = ("flow_id", "start", "written_start", "src_ip", "dst_ip")
 _FLOAT32_MAX = np.finfo(np.float32).max
 
 
 def _features(part: Part) -> list[str]:
     form = part.form
     identity = [name for role, name in form.columns.items() if role in _IDENTITY]
+    identity += [name for name in part.headings if field_of(name) in _IDENTITY]
     barred = set(map(key, [*form.classes, form.stage, *form.no_features, *identity]))
     return [
         name for name in part.headings if key(name) not in barred and not re.fullmatch(_NO_FEATURE, key(name))
@@ -82,27 +84,26 @@ def _column(cells: Cells, heading: str, form: Format, codes: Codes | None) -> Ar
 
 def _fill(values: Array, path: Path, part: Part, names: list[str], codes: list[Codes | None]) -> None:
     assert part.rows is not None
-    by_row, headings, first = np.argsort(part.rows), spelled(names, part.headings), 0
+    by_row, headings = np.argsort(part.rows), spelled(names, part.headings)
     rows = part.rows[by_row]
     numeric = [heading for heading, each in zip(headings, codes, strict=True) if each is None]
     with open_flows(path) as table:
         for cells in table.blocks(headings, numeric):
-            start, end = np.searchsorted(rows, [first, first + len(cells.rows)])
-            some = cells.only(np.isin(np.arange(len(cells.rows)) + first, rows[start:end]))
-            first += len(cells.rows)
+            at = np.searchsorted(rows, cells.rows).clip(max=len(rows) - 1)
+            some = cells.only(is_kept := rows[at] == cells.rows)
             if len(some.rows):
                 columns = [
                     _column(some, heading, part.form, each)
                     for heading, each in zip(headings, codes, strict=True)
                 ]
-                values[by_row[start:end]] = np.array(columns, np.float32).T
+                values[by_row[at[is_kept]]] = np.array(columns, np.float32).T
 
 
 def read_table(paths: Sequence[Path], parts: Sequence[Part], names: list[str], flows: Array) -> Table:
     """``flows`` are those of all parts. Codes follow the sorted values, which the order of rows cannot sway."""
     nominal = spelled(parts[0].form.nominal, names)
     codes = [Codes() if name in nominal else None for name in names]
-    values, start = np.empty((len(flows), len(names)), np.float32), 0
+    values, start = np.zeros((len(flows), len(names)), np.float32), 0
     for path, part in zip(paths, parts, strict=True):
         own = slice(start, start := start + len(part.classes))
         if part.rows is not None:

@@ -14,14 +14,16 @@ from flowsight.capture.schema import FLOW
 from flowsight.capture.table_file import NoHeaderError, open_table
 from flowsight.training.datasets.classes import ATTEMPTED, STAGES, Codes, merged_classes, stage_by_rule
 from flowsight.training.datasets.dataset import Dataset
-from flowsight.training.datasets.formats import FORMATS, key
+from flowsight.training.datasets.formats import CICFLOWMETER, FORMATS, key
 from flowsight.training.datasets.own_columns import read_table, shared_columns
 from flowsight.training.datasets.parts import Part, capture_part, check_size, file_part, open_flows
 from flowsight.training.labelled_flows import kinds_of_label
 from flowsight.training.manifest import FOLDS, Labelled, read_manifests
 
 _FLOW_FILE = r"(?i)[^.].*\.(csv|tsv|txt|parquet|binetflow|labeled|log)(\.(gz|zst|xz|bz2|lz4))?"
-_KNOWN = f"a manifest, or flows from {', '.join(dict.fromkeys(form.name for form in FORMATS))}"
+_KNOWN = (
+    f"a manifest, or flows from {', '.join(dict.fromkeys(form.name for form in (CICFLOWMETER, *FORMATS)))}"
+)
 
 
 def _is_manifest(path: Path) -> bool:
@@ -75,14 +77,18 @@ def _take_flows(parts: list[Part]) -> Array:
     return flows
 
 
-def _notes(parts: list[Part], attempted: int) -> Iterator[str]:
-    yield from dict.fromkeys(note for part in parts for note in part.notes)
+def _notes(sources: list[Labelled], parts: list[Part], attempted: int) -> Iterator[str]:
+    for note in dict.fromkeys(note for part in parts for note in part.notes):
+        first, *others = (
+            source.name for source, part in zip(sources, parts, strict=True) if note in part.notes
+        )
+        yield f"{first}{f' (and {len(others):,} more)' if others else ''}: {note}."
     for what, count in sum((part.left_out for part in parts), Counter[str]()).items():
         yield f"Rows {what} were left out: {count:,}."
     if attempted:
         yield f"Attacks that were only attempted count as benign, as their labels' authors advise: {attempted:,}."
-    if len(meters := {part.dialect or part.form.name for part in parts}) > 1:
-        yield f"The flows are from several meters, which a model may learn to tell apart: {'; '.join(sorted(meters))}."
+    if len(meters := {part.meter for part in parts}) > 1:
+        yield f"A model may learn to tell these sets or meters apart: {'; '.join(sorted(meters))}."
     for what, given in (
         ("addresses", [p.has_addresses for p in parts]),
         ("times", [p.has_times for p in parts]),
@@ -109,7 +115,7 @@ def read_dataset(paths: Sequence[Path], with_table: bool) -> Dataset:
     names = [list(codes)[code] for code in found]
     classes, places = merged_classes(names)
     source_of_row = np.repeat(np.arange(len(parts)), [len(part.flows) for part in parts])
-    notes += _notes(parts, int(np.array([name == ATTEMPTED for name in names])[coded].sum()))
+    notes += _notes(sources, parts, int(np.array([name == ATTEMPTED for name in names])[coded].sum()))
 
     stages = np.array(list(map(stage_by_rule, classes)))[places[coded]]
     for at, part in enumerate(parts):
