@@ -1,5 +1,5 @@
 # promtool test rules prometheus/rules_test.yml
-rule_files: [rules.yml]
+rule_files: [rules.yml, posture.yml]
 tests:
   - name: an open incident of high severity
     interval: 1m
@@ -178,3 +178,22 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, output: database, severity: critical}
             exp_annotations: {summary: a cannot write to its database}
+  - name: a posture that stays high, once the site is learnt
+    interval: 1m
+    input_series:
+      - {series: 'flowsight_posture{job="flowsight", instance="a"}', values: 0.7x9 0.59x9 0.6x9 0.8x9}
+      - {series: 'flowsight_learning{job="flowsight", instance="a"}', values: 1x9 0x30}
+    alert_rule_test:
+      - {alertname: FlowsightPosture, eval_time: 9m}
+      - {alertname: FlowsightPosture, eval_time: 19m}
+      - {alertname: FlowsightPosture, eval_time: 22m}
+      - alertname: FlowsightPosture
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {job: flowsight, severity: warning}
+            exp_annotations: {summary: The posture is high, description: See /v1/posture}
+      - alertname: FlowsightPosture
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {job: flowsight, severity: warning}
+            exp_annotations: {summary: The posture is emergency, description: See /v1/posture}

@@ -83,6 +83,11 @@ PARTS = {
         "held_notifications": Declared("Notifications that the budget held back in the last 24 hours"),
         "learning": Declared("1 while kinds that resemble daily work do not notify"),
         "excused_findings_total": Declared("Findings that a role or the site's normal excused"),
+        "posture": Declared("From 0 to 1; its fifths are safe, low, medium, high and emergency"),
+        "ranked_hosts": Declared("Hosts that /v1/hosts lists, at most 2,048"),
+        "dropped_hosts_total": Declared(
+            "Profiles of the least suspicious hosts, deleted to bound the database"
+        ),
         "posted_flows_total": Declared("Flows accepted by /v1/flows"),
         "output_up": Declared(
             "1 while the database, EVE file, syslog or every Alertmanager takes writes", _BY_OUTPUT

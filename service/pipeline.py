@@ -1,7 +1,8 @@
-"""The embedded pipeline: flows → rows → windows → scores → findings → incidents."""
+"""The embedded pipeline: flows → rows → windows → scores → findings → incidents and hosts."""
 
 from collections.abc import Iterable, Iterator
 
+from flowsight.capture.addresses import Address
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import Meter
 from flowsight.capture.sources import Captures
@@ -11,12 +12,16 @@ from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
 from flowsight.models.windows import BATCH_FRAMES, Frames, windows_for
 from flowsight.service.flow_scores import FlowScores
+from flowsight.service.hosts.describing import riskiest
+from flowsight.service.hosts.networks import site_networks
+from flowsight.service.hosts.profiles import Profile
+from flowsight.service.hosts.risk import rank
 from flowsight.service.incidents.casebook import Casebook
 from flowsight.service.incidents.detectors import Detectors
 from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.leads import Leads
-from flowsight.service.incidents.records import Coverage, Report, utc
+from flowsight.service.incidents.records import Coverage, Incident, Report, utc
 from flowsight.service.normal.calibrated import normal_of
 from flowsight.service.normal.review import Review
 
@@ -41,7 +46,8 @@ class Analysis:
         self._windows = windows_for(most_flows, batch)
         self._scorer = Scorer(model, min(2 * most_flows + 1, HOSTS_PER_SHARD))
         self._detectors = Detectors(for_site or model.calibration is not None)
-        self._cases, self._leads = Casebook(self._review), Leads(model)
+        self._networks = site_networks(model)
+        self._cases, self._leads = Casebook(self._review, stages=self._networks.stage), Leads(model)
         self._span: list[int] = []
 
     def run(self, batches: Iterable[Array]) -> None:
@@ -69,12 +75,18 @@ class Analysis:
             times = [*self._span, int(rows["start"].min()), int((rows["start"] + rows["duration"]).max())]
             self._span = [min(times), max(times)]
 
+    def conclude(self) -> tuple[list[Incident], dict[Address, Profile]]:
+        return self._cases.incidents(), self._cases.hosts.profiles()
+
     def report(self, captures: Captures | None = None, meter: Meter | None = None) -> Report:
         captures = captures or Captures([])
+        (incidents, profiles), model = self.conclude(), self.model
+        hosts = riskiest(rank(profiles, self._networks.hosts), incidents)
         counters = (
             self._windows.counters
             | self._scorer.counters
             | {"dropped_incidents": self._cases.dropped, "excused_findings": self._review.excused}
+            | {"dropped_hosts": self._cases.hosts.dropped}
         )
         coverage = Coverage(
             inputs=len(captures.sources),
@@ -88,8 +100,6 @@ class Analysis:
             warnings=captures.warnings,
             errors=captures.errors,
         )
-        incidents, model = self._cases.incidents(), self.model
         leads = self._leads.strongest(incidents, self._review.layout.home)
-        return Report(
-            incidents, leads, coverage, model.hash, model.threshold, [kind.label for kind in model.kinds]
-        )
+        kinds = [kind.label for kind in model.kinds]
+        return Report(incidents, leads, coverage, model.hash, model.threshold, kinds, hosts=hosts)

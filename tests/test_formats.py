@@ -5,20 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scenes import HOST, calls, scanned
+from scenes import HOST, OUTSIDE, SERVER, calls, scanned
 
 from flowsight.models.checkpoint import read_checkpoint
 from flowsight.models.runtime import OnnxRuntime, load_model
 from flowsight.models.torch_runtime import TorchRuntime, load_network
+from flowsight.service.hosts.outlook import Outlook
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.packing import unpack_findings
-from flowsight.service.incidents.store import DOCUMENT, Policy, Store
+from flowsight.service.incidents.store import DOCUMENT, MIGRATIONS, Policy, Store
 from flowsight.service.inference.devices import trial_frames
 from flowsight.service.live.batches import unpack_batch
 from flowsight.service.live.watch import Watch
 
 VERSION_1 = Path(__file__).parent / "formats/1"
-VERSION_2 = VERSION_1.with_name("2")
+VERSION_2, VERSION_3 = VERSION_1.with_name("2"), VERSION_1.with_name("3")
 SHARD = 4  # the scanner's
 
 
@@ -63,3 +64,30 @@ def test_a_site_of_version_2_keeps_its_habits_and_finishes_a_case_that_was_not_r
     model = load_model(VERSION_2 / "checkpoint")
     assert scanned(model, calls()) == []
     assert [each.kind for each in scanned(model, calls(peer="203.0.113.66"))] == ["command_and_control"]
+
+
+def test_a_site_of_version_2_gains_hosts_and_a_posture(tmp_path):
+    shutil.copy(VERSION_2 / "incidents.sqlite", tmp_path)
+    store = Store(tmp_path, Policy(Layout()))
+    assert (store.query("PRAGMA user_version"), Outlook(store).ranking) == ([(len(MIGRATIONS),)], [])
+    store.apply(unpack_findings((VERSION_2 / "findings").read_bytes()))
+    outlook = Outlook(store)
+    assert (outlook.posture.hosts, outlook.posture.level) == ([HOST], "medium")
+
+
+def test_a_site_of_version_3_keeps_its_hosts_and_their_history(tmp_path):
+    """The database holds a port scan, stored 13 hours before this clock; the findings are a summary of five calls."""
+    shutil.copy(VERSION_3 / "incidents.sqlite", tmp_path)
+    store = Store(tmp_path, Policy(Layout()), lambda: 1_800_000_000 + 13 * 3600)
+    store.apply(unpack_findings((VERSION_3 / "findings").read_bytes()))
+    outlook = Outlook(store)
+    scanner, caller = map(outlook.describe, outlook.ranking)
+    assert (scanner.address, scanner.kinds, scanner.peers[0].address) == (
+        "192.168.1.66",
+        ["port_scan"],
+        SERVER,
+    )
+    assert (caller.address, caller.risk, caller.peers[0].address) == (HOST, 0, OUTSIDE)
+    [then] = outlook.risk_history(scanner.address)
+    assert (then.value, scanner.risk) == pytest.approx((1, 0.5), abs=0.005)
+    assert [point.value for point in outlook.posture_history(24)] == [0.4]

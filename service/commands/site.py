@@ -10,12 +10,14 @@ from pathlib import Path
 from flowsight.models.runtime import load_model
 from flowsight.service.api.base import base_app
 from flowsight.service.api.flow_routes import add_flow_routes, describe_inputs
+from flowsight.service.api.host_routes import add_host_routes
 from flowsight.service.api.incident_routes import add_incident_routes
 from flowsight.service.api.inference_routes import add_inference_routes
 from flowsight.service.api.listening import Server
 from flowsight.service.api.normal_routes import add_normal_routes
 from flowsight.service.api.score import score_body
 from flowsight.service.demo import demo_capture
+from flowsight.service.hosts.networks import site_networks
 from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.inference.versions import Versions
 from flowsight.service.lifecycle import Lifecycle
@@ -67,9 +69,8 @@ def run_site(
         sensor = Sensor(capture, buffer, metrics) if capture else None
         logs: list[Log] = [EveFile(settings.eve, user and (user.pw_uid, user.pw_gid))] if settings.eve else []
         logs += [Syslog(settings.syslog)] if settings.syslog else []
-        site = Site(
-            Store(settings.state, policy), logs, [*map(Alertmanager, settings.alertmanager)], metrics, life
-        )
+        store = Store(settings.state, policy, networks=site_networks(model))
+        site = Site(store, logs, [*map(Alertmanager, settings.alertmanager)], metrics, life)
         if model.calibration is not None:
             with site.store.transaction():
                 site.store.normal.habits.adopt(open_calibration(model.calibration))
@@ -86,6 +87,7 @@ def run_site(
         add_flow_routes(app, model, policy.layout, buffer, metrics)
         add_inference_routes(app, Versions(model, metrics), is_ready, metrics)
         add_incident_routes(app, site.store)
+        add_host_routes(app, site.outlook)
         add_normal_routes(app, site.store.review, model.threshold)
         describe_inputs(app)
         server, watch = Server(app, port), Watch(model)

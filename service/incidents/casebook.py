@@ -2,12 +2,15 @@
 
 from collections import OrderedDict, defaultdict
 
-from flowsight.models.kinds import Kind
+from flowsight.capture.addresses import parse_address
+from flowsight.models.kinds import KINDS, Kind
+from flowsight.models.parts import Part
+from flowsight.service.hosts.book import HostBook
 from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.catalogue import Severity
 from flowsight.service.incidents.findings import Finding, Subject
 from flowsight.service.incidents.records import Incident
-from flowsight.service.normal.review import Review
+from flowsight.service.normal.review import Outcome, Review
 
 MAX_INCIDENTS = 10_000
 
@@ -24,16 +27,21 @@ def by_urgency(incident: Incident) -> tuple[int, float, float, str]:
 class Casebook:
     """Past its cap it closes the case that has been quiet longest: that is kept, but gathers no more."""
 
-    def __init__(self, review: Review, capacity: int = MAX_INCIDENTS) -> None:
-        self._review, self._capacity = review, capacity
+    def __init__(self, review: Review, capacity: int = MAX_INCIDENTS, stages: Part | None = None) -> None:
+        self._review, self._capacity, self._stages = review, capacity, stages
+        self.hosts = HostBook(review.layout.home)
         self._open: OrderedDict[Subject, Case] = OrderedDict()
         self._closed: dict[str, Incident] = {}
         self.dropped = 0
 
     def add(self, finding: Finding) -> bool:
         """True when it is now part of an incident."""
-        if not self._review.admits(finding):
-            return False
+        outcome = self._review.judge(finding)
+        stands = outcome == Outcome.ADMITTED and self._gather(finding)
+        self.hosts.add(finding, outcome, stands)
+        return stands
+
+    def _gather(self, finding: Finding) -> bool:
         if finding.subject not in self._open:
             self._open[finding.subject] = Case(finding.subject)
         case = self._open[finding.subject]
@@ -52,10 +60,13 @@ class Casebook:
     def _close(self, case: Case, closed: dict[str, Incident]) -> None:
         """When a case is closed twice, its fuller part stands."""
         if case.is_incident:
-            incident = self._review.describe(case)
+            incident = self._review.describe(case, self._stages)
             closed[case.id] = max(closed.get(case.id, incident), incident, key=lambda each: each.flows)
+        elif case.standing and case.subject.attacker:
+            self.hosts.clear(case.subject.attacker, case.subject.kind)
 
     def incidents(self) -> list[Incident]:
+        """Hosts are cleared here of what turns out to be monitoring, or an echo of another's attack."""
         closed = dict(self._closed)
         for case in self._open.values():
             self._close(case, closed)
@@ -63,11 +74,12 @@ class Casebook:
         for incident in closed.values():
             against[incident.victim].append(incident)
             by[incident.attacker].append(incident)
-        own = (
-            each
-            for each in closed.values()
-            if not self._review.is_echo(
+        own = []
+        for each in closed.values():
+            if self._review.is_echo(
                 each, (by if each.kind == Kind.ANOMALY.label else against)[each.attacker]
-            )
-        )
+            ):
+                self.hosts.clear(parse_address(each.attacker), KINDS[each.kind])
+            else:
+                own.append(each)
         return sorted(own, key=by_urgency)

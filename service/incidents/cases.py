@@ -1,25 +1,32 @@
 """Merges one subject's findings into an incident."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowsight.capture.addresses import community_id, is_within, to_ip
-from flowsight.capture.jit import Array, Record
+from flowsight.capture.addresses import community_id, is_within
+from flowsight.capture.jit import Array
 from flowsight.capture.packets import SCTP, TCP, UDP
 from flowsight.capture.schema import SECOND
 from flowsight.models.kinds import Kind
+from flowsight.models.parts import Part
 from flowsight.models.views import View
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.evidence import is_a_round, suffices
-from flowsight.service.incidents.findings import Detector, Finding, Subject
+from flowsight.service.incidents.findings import Detector, Finding, Subject, addresses, text_of
 from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.records import Evidence, Incident, utc
+from flowsight.service.incidents.stages import stage_of
 from flowsight.service.incidents.tally import Tally
 from flowsight.service.incidents.wording import protocol_name, reasons
 
 MAX_WINDOWS = 256  # remembered by one incident
 SUSTAINED_FLOWS, SUSTAINED_TIME = 1000, 3600 * SECOND  # an incident past both is one level more severe
+_FACTS = [
+    *("start", "duration", "protocol", "src_port", "dst_port"),
+    *("fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes"),
+]
 _DIRECTIONS = {
     (True, True): "internal",
     (True, False): "outbound",
@@ -28,24 +35,22 @@ _DIRECTIONS = {
 }
 
 
-def evidence_of(row: Record) -> Evidence:
-    src, dst = (int(row["src_hi"]), int(row["src_lo"])), (int(row["dst_hi"]), int(row["dst_lo"]))
-    protocol, src_port, dst_port = int(row["protocol"]), int(row["src_port"]), int(row["dst_port"])
-    has_ports = protocol in (TCP, UDP, SCTP)
-    return Evidence(
-        start=utc(int(row["start"])),
-        end=utc(int(row["start"] + row["duration"])),
-        src_ip=str(to_ip(src)),
-        src_port=src_port if has_ports else None,
-        dest_ip=str(to_ip(dst)),
-        dest_port=dst_port if has_ports else None,
-        protocol=protocol_name(protocol),
-        community_id=community_id(src, dst, protocol, src_port, dst_port),
-        packets_sent=int(row["fwd_packets"]),
-        packets_received=int(row["bwd_packets"]),
-        bytes_sent=int(row["fwd_bytes"]),
-        bytes_received=int(row["bwd_bytes"]),
-    )
+def evidence_of(rows: Array) -> Iterator[Evidence]:
+    ends = zip(addresses(rows, "src"), addresses(rows, "dst"), strict=True)
+    for (src, dst), facts in zip(ends, rows[_FACTS].tolist(), strict=True):
+        start, duration, protocol, src_port, dst_port, *counts = facts
+        has_ports = protocol in (TCP, UDP, SCTP)
+        yield Evidence(
+            utc(start),
+            utc(start + duration),
+            text_of(src),
+            src_port if has_ports else None,
+            text_of(dst),
+            dst_port if has_ports else None,
+            protocol_name(protocol),
+            community_id(src, dst, protocol, src_port, dst_port),
+            *counts,
+        )
 
 
 @dataclass
@@ -100,7 +105,7 @@ class Case:
         self.tallies.pop(key, None)
         return rows[rows["start"] >= resumed[-1]]
 
-    def describe(self, home: Networks) -> Incident:
+    def describe(self, home: Networks, stages: Part | None = None) -> Incident:
         kind, entry = self.subject.kind, CATALOGUE[self.subject.kind]
         detectors = sorted(self.standing or self.confidences)
         tallies = [self.tallies[key] for key in sorted(self.tallies) if key[0] in detectors]
@@ -114,23 +119,26 @@ class Case:
             )  # people log in to new hosts daily
         elif tally.flows >= SUSTAINED_FLOWS and tally.last - tally.first >= SUSTAINED_TIME:
             severity = Severity(max(severity - 1, Severity.CRITICAL))
+        confidence, stage = max(self.confidences[each] for each in detectors), entry.stage
+        if stages and self.standing:
+            stage = stage_of(stages.logits, stages.manifest.classes, tally.sample, confidence, kind)
         return Incident(
             id=self.id,
             kind=kind.label,
             severity=severity.label,
-            confidence=max(self.confidences[each] for each in detectors),
-            attacker=str(to_ip(attacker)),
+            confidence=confidence,
+            attacker=text_of(attacker),
             attackers=min(tally.sources.count, tally.flows),
-            victim=str(to_ip(victim)),
+            victim=text_of(victim),
             victims=min(tally.targets.count, tally.flows),
             direction=_DIRECTIONS[is_within(attacker, home), is_within(victim, home)],
             first_seen=utc(min(tally.first for tally in tallies)),
             last_seen=utc(max(tally.last for tally in tallies)),
             flows=tally.flows,
-            stage=entry.stage,
+            stage=stage,
             technique=entry.technique,
             model=self.model,
             reasons=reasons(kind, tally, detectors),
-            evidence=[evidence_of(row) for row in tally.sample],
+            evidence=list(evidence_of(tally.sample)),
             detectors=[each.label for each in detectors],
         )

@@ -21,14 +21,17 @@ from flowsight.models.windows import Frames
 from flowsight.service.incidents.findings import (
     Detector,
     Finding,
+    Subject,
     commonest,
     finding_of,
     subject_of,
     window_of,
 )
+from flowsight.service.live.batches import join_rows
 
 HOUR = 3600 * SECOND
-LEAD_FLOOR = 0.5  # the site learns from frames down to this probability
+LEAD_FLOOR = 0.5  # hosts' risk and the site's normal count frames down to this probability
+SUMMARY_PERIOD, SUMMARY_ROWS = 600 * SECOND, 16
 STATISTICAL_CONFIDENCE = 0.9  # at most, so that they rank below the network's findings
 NOVEL_FRAMES = 2  # of one window in an hour
 TORRENT_RATE = 200  # connections a second
@@ -52,7 +55,16 @@ def _finding(
     confidence, fresh = round(STATISTICAL_CONFIDENCE * float(share), 4), min(int(head["fresh"]), len(rows))
     view = View(head["viewpoint"])
     return Finding(
-        subject, confidence, view, window_of(head), rows.copy(), fresh, model.hash, detector, 0, embedding
+        subject,
+        confidence,
+        view,
+        window_of(head),
+        join_rows([rows]),
+        fresh,
+        model.hash,
+        detector,
+        0,
+        embedding,
     )
 
 
@@ -64,8 +76,30 @@ def _is_a_torrent(finding: Finding) -> bool:
     return bool(np.ptp(rows["start"]) <= len(rows) * SECOND // TORRENT_RATE)
 
 
+def _summaries(frames: Frames, model: Model) -> Iterator[tuple[Record, Finding]]:
+    """A host's latest flows: in its first frame, after a burst of another character, and every ten minutes.
+
+    The frame alone decides, so a worker that has just taken a shard over sends the same ones. Only a host's
+    latest summary counts, so a batch gives no other.
+    """
+    heads, starts = frames.heads, frames.rows["start"]
+    ends, sizes, fresh = heads["end"], heads["size"], heads["fresh"]
+    before = ends - np.maximum(np.minimum(fresh + 1, sizes), fresh)
+    is_due = starts[before] // SUMMARY_PERIOD != starts[ends - 1] // SUMMARY_PERIOD
+    is_new = (fresh >= sizes) & ~heads["steady"]
+    chosen = np.flatnonzero((heads["viewpoint"] == View.ORIGINATOR) & (is_due | is_new))
+    hosts = zip(heads["host_hi"][chosen].tolist(), heads["host_lo"][chosen].tolist(), strict=True)
+    for host, frame in dict(zip(hosts, chosen.tolist(), strict=True)).items():
+        rows = join_rows([frames.rows[ends[frame] - min(sizes[frame], SUMMARY_ROWS) : ends[frame]]])
+        subject, window = Subject(Kind.ANOMALY, host, None), (*host, 0, 0, 0)
+        yield (
+            heads[frame],
+            Finding(subject, 0, View.ORIGINATOR, window, rows, len(rows), model.hash, Detector.SUMMARY),
+        )
+
+
 class Detectors:
-    """``for_site`` adds what only a site's normal can use: leads, and about once an hour what a window does."""
+    """``for_site`` adds what only a site's normal can use: about once an hour what a window does."""
 
     def __init__(self, for_site: bool) -> None:
         self._for_site = for_site
@@ -73,7 +107,11 @@ class Detectors:
 
     def findings(self, frames: Frames, scored: Scored, model: Model) -> list[Finding]:
         """In order of time, whichever way the frames were batched."""
-        found = [*self._by_network(scored, model), *self._by_statistics(frames, model)]
+        found = [
+            *self._by_network(scored, model),
+            *self._by_statistics(frames, model),
+            *_summaries(frames, model),
+        ]
         if self._for_site:
             found += [*self._shapes(scored, model), *self._servers(frames, model)]
         return [finding for _, finding in sorted(found, key=lambda each: each[0]["end"])]
@@ -87,7 +125,7 @@ class Detectors:
         return is_news
 
     def _by_network(self, scored: Scored, model: Model) -> Iterator[tuple[Record, Finding]]:
-        floor = min(LEAD_FLOOR, model.threshold) if self._for_site else model.threshold
+        floor = min(LEAD_FLOOR, model.threshold)
         for frame in np.flatnonzero(scored.probability >= floor).tolist():
             if finding := finding_of(scored, frame, model.hash, model.threshold):
                 yield scored.heads[frame], finding

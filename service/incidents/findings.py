@@ -4,12 +4,12 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from flowsight.capture.addresses import Address
+from flowsight.capture.addresses import Address, to_ip
 from flowsight.capture.jit import Array, Record
 from flowsight.models.kinds import Kind
 from flowsight.models.scoring import Scored
@@ -28,6 +28,7 @@ class Detector(IntEnum):
     FIRST_SEEN = 5
     NOVELTY = 6
     SERVING = 7  # accuses nobody: it tells the site which hosts answer what, and that an hour had traffic
+    SUMMARY = 8  # accuses nobody: a host's latest flows, for its profile
 
     @property
     def label(self) -> str:
@@ -93,6 +94,11 @@ class Finding:
 
 def addresses(rows: Array, end: str) -> list[Address]:
     return list(zip(rows[f"{end}_hi"].tolist(), rows[f"{end}_lo"].tolist(), strict=True))
+
+
+@lru_cache(1 << 12)
+def text_of(address: Address) -> str:
+    return str(to_ip(address))
 
 
 def commonest(rows: Array, end: str) -> Address:

@@ -32,7 +32,8 @@ def _case_from_1(header: list[Any]) -> list[Any]:
     return [subject, [[network, confidence]], [network], model, windows, tallies]
 
 
-FINDINGS = Format(b"FIND", 2, {"rows": ROW}, {1: _findings_from_1})
+# Version 3 added summaries, whose detector an earlier release would not know.
+FINDINGS = Format(b"FIND", 3, {"rows": ROW}, {1: _findings_from_1, 2: list})
 CASE = Format(b"CASE", 2, {"samples": ROW, "hashes": np.uint64}, {1: _case_from_1})
 
 _NUMBERS = [field.name for field in fields(Tally) if field.type is int]

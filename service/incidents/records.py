@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import ClassVar
+from typing import ClassVar, Literal, TypeAlias
+
+Judge: TypeAlias = Literal["rule", "network"]
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -61,7 +63,7 @@ class Incident(Documented):
     last_seen: datetime
     flows: int
     stage: str
-    """The APT stage that its kind belongs to."""
+    """Its APT stage: the one that its kind belongs to, or the stage network's choice."""
     technique: str
     """MITRE ATT&CK technique."""
     model: str
@@ -71,6 +73,48 @@ class Incident(Documented):
     """Its first five flows and its latest five."""
     detectors: list[str] = field(default_factory=lambda: ["network"])
     """What found it: the network, or the statistical detectors beside it."""
+
+
+@dataclass(frozen=True)
+class Peer(Documented):
+    """A host that another has contacted."""
+
+    address: str
+    kind: str | None
+    """What the flows to it look like; None for ordinary ones."""
+    last_seen: datetime
+    """The start of the latest of those flows that the profile holds."""
+
+
+@dataclass(frozen=True)
+class Step(Documented):
+    """An APT stage that a host has reached."""
+
+    stage: str
+    first_seen: datetime
+    last_seen: datetime
+    incidents: list[str]
+
+
+@dataclass(frozen=True)
+class Host(Documented):
+    address: str
+    home: bool
+    """It is in the home networks."""
+    risk: float
+    """From 0 to 1, that it is attacking or compromised. Live, it halves every 12 hours after the first hour."""
+    judge: Judge
+    """What gave the risk. The rule is the highest score of its frames."""
+    kinds: list[str]
+    """That its traffic resembled, strongest first, whether or not they made an incident."""
+    peers: list[Peer]
+    """Up to 16 from its profile, the suspicious ones first."""
+    incidents: list[str]
+    """That name it as the attacker, oldest first."""
+    suffered: list[str]
+    """Incidents that name it as the victim."""
+    stages: list[Step]
+    """In the order in which it reached them."""
 
 
 @dataclass(frozen=True)
@@ -103,3 +147,5 @@ class Report(Documented):
     threshold: float
     kinds: list[str]
     """The kinds that the model knows."""
+    hosts: list[Host] = field(default_factory=list, kw_only=True)
+    """The riskiest first: up to 100 that have any risk."""

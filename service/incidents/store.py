@@ -8,18 +8,22 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from flowsight.capture.addresses import Address, is_within, parse_address
 from flowsight.capture.errors import FlowsightError
 from flowsight.service.database import Database
+from flowsight.service.hosts.networks import SiteNetworks
+from flowsight.service.hosts.profiles import Profile, profiled_host
+from flowsight.service.hosts.stored import StoredHosts
 from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
-from flowsight.service.incidents.findings import Finding
+from flowsight.service.incidents.findings import Detector, Finding
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.notices import DAY, Notices
 from flowsight.service.incidents.packing import pack_case, unpack_case
 from flowsight.service.incidents.records import Incident
 from flowsight.service.normal import habits
 from flowsight.service.normal.normal import FALSE_ALARMS_A_DAY, LEARNING_HOURS, Normal
-from flowsight.service.normal.review import Review
+from flowsight.service.normal.review import Outcome, Review
 from flowsight.service.outputs.eve import eve_line
 
 MAX_STORED = 200_000
@@ -55,6 +59,19 @@ MIGRATIONS = [
     CREATE INDEX incidents_by_victim ON incidents (victim);
     {habits.SCHEMA}
     """,
+    # Hosts' profiles, and the history of their risk and of the posture.
+    """
+    CREATE TABLE hosts (
+        address TEXT PRIMARY KEY, gone_at REAL NOT NULL, claim REAL NOT NULL, profile BLOB NOT NULL
+    );
+    CREATE INDEX hosts_by_claim ON hosts (claim);
+    CREATE INDEX hosts_by_end ON hosts (gone_at);
+    CREATE TABLE risks (
+        number INTEGER PRIMARY KEY, address TEXT NOT NULL, assessed_at REAL NOT NULL, risk REAL NOT NULL
+    );
+    CREATE INDEX risks_by_address ON risks (address);
+    CREATE TABLE postures (began_at INTEGER PRIMARY KEY, value REAL NOT NULL)
+    """,
 ]
 
 
@@ -75,8 +92,15 @@ def quiet_period(case: Case, incident: Incident) -> float:
 
 
 class Store:
-    def __init__(self, folder: Path, policy: Policy, now: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        policy: Policy,
+        now: Callable[[], float] = time.time,
+        networks: SiteNetworks | None = None,
+    ) -> None:
         self.path, self.policy, self.now = folder / FILE_NAME, policy, now
+        self.networks = networks or SiteNetworks()
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             database = Database(self.path, MIGRATIONS)
@@ -89,27 +113,46 @@ class Store:
         # By the server's clock, so that a replay gives what a scan does and no sender can hasten trust.
         self.review = Review(policy.layout, self.normal, lambda _: now())
         self._notices = Notices(database, self.normal, policy.notify_from, policy.daily_budget)
+        self.hosts = StoredHosts(database)
+        self.revision = 0  # rises whenever findings have been stored
 
     def apply(self, findings: Sequence[Finding]) -> list[Incident]:
         """Returns the incidents that opened, reopened or escalated."""
         with self.transaction():
             now, cases, active, certain = self.now(), dict[str, Case](), set[str](), set[str]()
+            profiles: dict[Address, Profile] = {}
             for finding in findings:
-                is_new = self.query(
-                    "INSERT OR IGNORE INTO findings VALUES (?, ?) RETURNING 1", finding.id, now
-                )
-                if not is_new or not self.review.admits(finding):
+                if not self._is_new(finding, now):
                     continue
-                if (key := finding.subject.id) not in cases:
-                    cases[key] = self._load(key) or Case(finding.subject)
-                cases[key].add(finding)
-                if finding.detector in cases[key].standing:
-                    self.review.note_incident(finding)
-                    certain |= {key} if finding.is_certain else set()
-                    active.add(key)
+                outcome = self.review.judge(finding)
+                if stands := outcome == Outcome.ADMITTED and self._gather(finding, cases):
+                    certain |= {finding.subject.id} if finding.is_certain else set()
+                    active.add(finding.subject.id)
+                if host := profiled_host(finding, outcome):
+                    if host not in profiles:
+                        profiles[host] = self.hosts.load(host) or Profile()
+                        profiles[host].is_home = is_within(host, self.policy.layout.home)
+                    profiles[host].add(finding, outcome, stands, now)
+            self.hosts.save(profiles)
             self._notices.release_after_learning(now)
-            saved = (self._save(case, now, key in active, key in certain) for key, case in cases.items())
+            saved = [self._save(case, now, key in active, key in certain) for key, case in cases.items()]
+            self.revision += 1
             return [incident for incident in saved if incident]
+
+    def _is_new(self, finding: Finding, now: float) -> bool:
+        """A summary replaces the one before it, so it may as well come twice."""
+        return finding.detector == Detector.SUMMARY or bool(
+            self.query("INSERT OR IGNORE INTO findings VALUES (?, ?) RETURNING 1", finding.id, now)
+        )
+
+    def _gather(self, finding: Finding, cases: dict[str, Case]) -> bool:
+        """True when its detector stands behind the case."""
+        if (key := finding.subject.id) not in cases:
+            cases[key] = self._load(key) or Case(finding.subject)
+        cases[key].add(finding)
+        if stands := finding.detector in cases[key].standing:
+            self.review.note_incident(finding)
+        return stands
 
     def _load(self, key: str) -> Case | None:
         saved = self.query(
@@ -127,11 +170,13 @@ class Store:
         return not is_echo and not self.review.should_wait(incident)
 
     def _save(self, case: Case, now: float, is_active: bool, is_certain: bool) -> Incident | None:
-        incident = self.review.describe(case)
+        incident = self.review.describe(case, self.networks.stage)
         severity = Severity[incident.severity.upper()]
         ongoing = self.query("SELECT severity FROM incidents WHERE id = ? AND ends_at > ?", incident.id, now)
         if not is_active or not case.is_incident or not (ongoing or self._is_its_own(incident, now)):
             self.query("REPLACE INTO unripe VALUES (?, ?, ?)", case.id, now, pack_case(case))
+            if is_active:  # monitoring, or what a relay only passed on
+                self.hosts.clear(parse_address(incident.attacker), case.subject.kind, now)
             return None
         self.query("DELETE FROM unripe WHERE id = ?", case.id)
         self.query(

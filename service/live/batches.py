@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from flowsight.capture.clock import MAX_CLOCK
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import MAX_TIME_NS
@@ -21,6 +23,11 @@ class Batch(NamedTuple):
 
     def pack(self) -> bytes:
         return BATCH.pack([self.watermark, self.ended, self.source, self.sequence], {"rows": self.rows})
+
+
+def join_rows(parts: list[Array]) -> Array:
+    """As bytes, which is ten times as fast as NumPy's copy of one field after another."""
+    return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(ROW)
 
 
 def _within(values: Array, end: int) -> bool:

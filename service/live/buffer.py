@@ -10,15 +10,11 @@ import numpy as np
 from flowsight.capture.jit import Array
 from flowsight.models.features import ROW
 from flowsight.service.lifecycle import log
-from flowsight.service.live.batches import Batch
+from flowsight.service.live.batches import Batch, join_rows
 from flowsight.service.metrics import Metrics
 
 PERIOD = 0.1  # seconds between batches, while the reader keeps up
 BATCH_ROWS = 1 << 16
-
-
-def join_rows(parts: list[Array]) -> Array:
-    return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(ROW)
 
 
 class Buffer:

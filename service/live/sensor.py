@@ -20,7 +20,8 @@ from flowsight.capture.meter import Meter
 from flowsight.capture.schema import FLOW
 from flowsight.models.features import ROW, to_rows
 from flowsight.service.lifecycle import log
-from flowsight.service.live.buffer import Buffer, join_rows
+from flowsight.service.live.batches import join_rows
+from flowsight.service.live.buffer import Buffer
 from flowsight.service.metrics import Metrics
 
 REPORT_SECONDS = 0.05

@@ -1,4 +1,4 @@
-"""The site stage: findings from every shard become incidents, and those go to the outputs."""
+"""The site stage: findings from every shard become incidents, host risk and posture, and go to the outputs."""
 
 import contextlib
 import functools
@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from flowsight.models.kinds import KINDS
+from flowsight.service.hosts.outlook import Outlook
 from flowsight.service.incidents.catalogue import Severity
 from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.notices import DAY, HELD
@@ -18,6 +19,7 @@ from flowsight.service.outputs.alertmanager import Alertmanager
 from flowsight.service.outputs.logs import Log, deliver
 
 OUTPUT_SECONDS = 0.2
+OUTLOOK_SECONDS = 1
 PRUNE_SECONDS = 3600
 
 
@@ -33,8 +35,14 @@ class Site:
         self.store, self._metrics, self._life = store, metrics, life
         self._healths: dict[str, list[Health]] = {}
         self.database = self._health("database", f"The database {store.path}")
+        self.outlook = Outlook(store)
         self._jobs: list[tuple[Callable[[], object], Health, float]] = [
-            (self._prune, self.database, PRUNE_SECONDS)
+            (self._prune, self.database, PRUNE_SECONDS),
+            (
+                self.outlook.keep_up,
+                self._health("database", "The history of risk and posture"),
+                OUTLOOK_SECONDS,
+            ),
         ]
         for each in logs:
             self._jobs.append(
@@ -108,6 +116,9 @@ class Site:
 
     def _refresh_metrics(self) -> None:
         store, now = self.store, self.store.now()
+        self._metrics.set("posture", self.outlook.posture.value)
+        self._metrics.set("ranked_hosts", len(self.outlook.ranking))
+        self._metrics.set("dropped_hosts_total", store.hosts.dropped)
         with contextlib.suppress(
             sqlite3.OperationalError
         ):  # the other metrics must still tell of the trouble

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
+from enum import Enum, auto
 
 from flowsight.capture.addresses import Address, is_within, parse_address, to_ip
 from flowsight.models.kinds import Kind
+from flowsight.models.parts import Part
 from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.findings import Detector, Finding
 from flowsight.service.incidents.home import Layout, Role
@@ -18,6 +20,14 @@ _NEED_A_NORMAL = (Detector.FIRST_SEEN, Detector.NOVELTY)
 RELAY_DELAY = timedelta(seconds=60)  # by then a client's long flow has given the frames that blame it
 
 
+class Outcome(Enum):
+    IGNORED = auto()  # it says nothing against anybody here
+    SUMMARY = auto()
+    EXCUSED = auto()
+    LEAD = auto()  # under the threshold: it counts towards a host's risk alone
+    ADMITTED = auto()  # it counts towards an incident
+
+
 class Review:
     def __init__(
         self, layout: Layout, normal: Normal | None = None, time_of: Callable[[Finding], float] | None = None
@@ -27,21 +37,25 @@ class Review:
         self._habits = normal.habits if normal and time_of else None
         self.excused = 0
 
-    def admits(self, finding: Finding) -> bool:
-        """Whether it counts towards an incident. When learning, it is learnt either way."""
+    def judge(self, finding: Finding) -> Outcome:
+        """When learning, it is learnt whatever the outcome."""
+        if finding.detector == Detector.SUMMARY:
+            return Outcome.SUMMARY
         key = key_of(finding) if self.normal else None
         can_judge = self.normal is not None or finding.detector not in _NEED_A_NORMAL
-        accuses = can_judge and not finding.is_lead and self._has_the_direction(finding)
+        accuses = can_judge and self._has_the_direction(finding)
         is_excused = accuses and (
             self._is_expected(finding) or bool(self.normal and key and self.normal.excuses(finding, key))
         )
-        self.excused += is_excused and finding.detector not in _NEED_A_NORMAL
         if self._habits and self._time_of and key:
             self._habits.note_traffic(self._time_of(finding))
             is_inside = self._is_home(parse_address(key.host))
             if is_inside or finding.detector != Detector.SERVING:
                 self._habits.learn(finding, key, is_inside)
-        return accuses and not is_excused
+        if not accuses or (is_excused and finding.detector in _NEED_A_NORMAL):
+            return Outcome.IGNORED
+        self.excused += is_excused and not finding.is_lead
+        return Outcome.EXCUSED if is_excused else Outcome.LEAD if finding.is_lead else Outcome.ADMITTED
 
     def note_incident(self, finding: Finding) -> None:
         """An attack under way must not become normal."""
@@ -85,8 +99,8 @@ class Review:
         fitting = {Role.RESOLVER: is_dns, Role.PROXY: not is_dns and incident.direction == "outbound"}
         return next((role for role in RELAYS if role in roles and fitting.get(role, True)), None)
 
-    def describe(self, case: Case) -> Incident:
-        incident = case.describe(self.layout.home)
+    def describe(self, case: Case, stages: Part | None = None) -> Incident:
+        incident = case.describe(self.layout.home, stages)
         if role := self._relay(incident):
             note = f"{incident.attacker} is {RELAYS[role]}, so the source may be one of its clients"
             return replace(incident, reasons=[*incident.reasons, note])

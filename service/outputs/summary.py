@@ -6,10 +6,10 @@ import click
 
 from flowsight.models.kinds import KINDS, Kind
 from flowsight.service.incidents.catalogue import CATALOGUE
-from flowsight.service.incidents.records import Coverage, Incident, Report
+from flowsight.service.incidents.records import Coverage, Host, Incident, Report
 from flowsight.service.incidents.wording import counted, timespan
 
-SHOWN = 50
+SHOWN, HOSTS_SHOWN = 50, 10
 _COLOURS = {"critical": "bright_red", "high": "red", "medium": "yellow", "low": "cyan"}
 _INDENT = " " * 10
 _COUNTER_NOTES = {
@@ -19,6 +19,7 @@ _COUNTER_NOTES = {
     "clock_steps_back": "time stepped backwards {} times",
     "evicted_windows": "{} idle windows were dropped to bound memory, which can hide a very slow attack",
     "dropped_incidents": "{} of the least urgent incidents were dropped to bound memory",
+    "dropped_hosts": "{} of the least suspicious hosts were left out of the ranking to bound memory",
     "excused_findings": "{} findings were excused by a role or by the calibration",
     "ignored_files": "{} files in folders were not read, as their names are not those of captures",
 }
@@ -53,6 +54,19 @@ def _incident(incident: Incident) -> Iterator[str]:
         incident.id,
     ]
     yield _INDENT + click.style(", ".join(filter(None, facts)), dim=True)
+    yield ""
+
+
+def _ranking(hosts: list[Host]) -> Iterator[str]:
+    judge = "the host network" if any(host.judge == "network" for host in hosts) else "highest frame score"
+    yield f"Riskiest hosts, by {judge}:"
+    for host in hosts[:HOSTS_SHOWN]:
+        if host.incidents:
+            story = f"{counted(len(host.incidents), 'incident')}: {' -> '.join(step.stage for step in host.stages)}"
+        else:
+            story = "no incident" + f"; resembles {', '.join(host.kinds)}" * bool(host.kinds)
+        place = "home" if host.home else "outside"
+        yield f"  {host.risk:.3f}   {host.address:15}  {place:7}  {story.replace('_', ' ')}"
     yield ""
 
 
@@ -98,6 +112,8 @@ def summary(report: Report) -> Iterator[str]:
         yield from _incident(incident)
     if len(incidents) > SHOWN:
         yield f"... and {len(incidents) - SHOWN:,} more; --eve and --json give them all.\n"
+    if report.hosts:
+        yield from _ranking(report.hosts)
     yield f"Strongest leads (the threshold is {report.threshold:g}):{'' if report.leads else ' none'}"
     for lead in report.leads:
         yield f"  {lead.confidence:.3f}   {headline(lead)}"
