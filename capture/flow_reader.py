@@ -16,7 +16,7 @@ from flowsight.capture.flow_columns import NUMERIC, converted, id_is_reversed, r
 from flowsight.capture.flow_links import link_rows
 from flowsight.capture.flow_times import repaired, scatter
 from flowsight.capture.headings import LABELS, fields_of, is_flow_header, names_for_flow
-from flowsight.capture.jit import Array
+from flowsight.capture.jit import Array, kernel
 from flowsight.capture.packets import MAX_TIME_NS
 from flowsight.capture.schema import COLUMNS, FLOW, NO_ADDRESSES, NO_TIME, SECOND
 from flowsight.capture.sources import is_flow_file
@@ -30,7 +30,7 @@ _HEADINGS = {column.field: column.heading for column in COLUMNS}
 _IDENTITY = ("src_ip", "dst_ip", "start", "src_port", "dst_port", "protocol", "icmp_type", "icmp_code")
 _NUMBER = r"^\d+([.,]\d*)?$"
 _EARLIEST_UNIX_TIME = 10**8  # smaller numbers are codes
-_WORDS_AT_ONCE = 8  # of each flow, while sorting
+_COPIED_FLOWS = 1 << 16  # fewer are sorted sooner than a kernel loads
 
 
 @dataclass(frozen=True)
@@ -90,13 +90,18 @@ def _unix_times(cells: Cells, name: str) -> WrittenTimes:
     return WrittenTimes(times, (times % SECOND == 0).astype(np.uint8), True)
 
 
-def _sort_in_place(flows: Array, order: Array) -> None:
-    """A sorted copy would double the memory."""
-    if (np.diff(order) < 0).any():
-        words = flows.view(np.int64).reshape(len(flows), -1)
-        step = _WORDS_AT_ONCE if len(flows) > 1 << 16 else words.shape[1]
-        for at in range(0, words.shape[1], step):
-            words[:, at : at + step] = words[order, at : at + step]
+@kernel
+def permute(flows: Array, order: Array, spare: Array) -> None:
+    """``flows[order]`` in place, since a sorted copy would double the memory. It uses ``order`` up."""
+    for first in range(len(order)):
+        if order[first] == first:
+            continue
+        spare[0], at = flows[first], first
+        while order[at] != first:
+            source = order[at]
+            flows[at], order[at] = flows[source], at
+            at = source
+        flows[at], order[at] = spare[0], at
 
 
 class _Reading:
@@ -119,6 +124,10 @@ class _Reading:
             del names["src_ip"], names["dst_ip"]
         self._has_unix_times = bool(first and "start" in names and _holds_numbers(first, names["start"]))
         if first and self._has_unix_times and first.numbers(names["start"])[0] < _EARLIEST_UNIX_TIME:
+            values = first.numbers(names["start"])
+            first.require(
+                names["start"], values % 1 == 0, "a spreadsheet's day number; format it as a date and time"
+            )
             self.notes.append("its times have been replaced by codes")
             del names["start"]
         kept = {*_HEADINGS, *LABELS} - dialect.unread if every_column else _needed(dialect)
@@ -167,7 +176,10 @@ class _Reading:
             flows["clock"] = flows["start"]
             flows["marks"] |= NO_ADDRESSES * (not has_addresses) | NO_TIME * (not has_times)
         order = np.argsort(flows["clock"], kind="stable")
-        _sort_in_place(flows, order)
+        if len(flows) > _COPIED_FLOWS:
+            permute(flows, order.copy(), np.empty(1, FLOW))
+        else:
+            flows = flows.take(order)
         is_labelled = not set(self._labels) <= set(_NO_LABEL)
         labels = np.array(list(self._labels))[np.concatenate(self._codes)[order]] if is_labelled else None
         return FlowFile(flows, labels, order, has_addresses, has_times, self.dialect.name, tuple(self.notes))

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from flowsight.capture.errors import InputError
-from flowsight.capture.flow_reader import read_flow_file
+from flowsight.capture.slices import sliced
 from flowsight.models.checkpoint import SHIPPED, read_checkpoint
 from flowsight.models.runtime import Model, load_model
 from flowsight.service.incidents.home import Layout
 from flowsight.training.evaluation import Trace, judge, summarise, trace
 from flowsight.training.labelled_flows import kinds_of_label
 from flowsight.training.manifest import EVERY_FOLD, Labelled, is_manifest, read_manifests
-from flowsight.training.material import flows_in
+from flowsight.training.material import flows_in, placed_flow_file
 from flowsight.training.parallel import progress
 from flowsight.training.scorecard import scorecard
 
@@ -24,11 +24,11 @@ CROWD = 100  # sources of one label, from which it is judged by its victim
 
 def _traces_by_label(model: Model, path: Path, layout: Layout) -> Iterator[Trace]:
     """The file is scanned whole. Each finding then goes to the label of most of its flows."""
-    file = read_flow_file(path)
-    flows, labels = file.flows, file.labels
-    if labels is None or not len(labels):
+    file = placed_flow_file(path)
+    if file.labels is None or not len(file.labels):
         raise InputError(f"{path} has no labels; give it a Label column, or list it in a manifest")
-    names, numbers = np.unique(labels, return_inverse=True)
+    flows, wholes = sliced(file.flows)
+    names, numbers = np.unique(file.labels[wholes], return_inverse=True)
     names = np.array([name if kinds_of_label(name) else "benign" for name in names.tolist()])
     labels = names[numbers]
     whole = trace(model, Labelled(path, path.name, path.stem, EVERY_FOLD, (), (), ()), flows, layout)

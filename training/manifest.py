@@ -9,7 +9,8 @@ from pathlib import Path
 
 from flowsight.capture.addresses import Address, parse_address
 from flowsight.capture.errors import InputError
-from flowsight.capture.flow_reader import is_flow_file
+from flowsight.capture.inputs import holds_flows
+from flowsight.capture.sources import is_flow_file
 from flowsight.models.kinds import KINDS, Kind
 
 FOLDS = 5
@@ -143,10 +144,8 @@ def read_manifests(paths: list[Path]) -> list[Labelled]:
 
 
 def is_manifest(path: Path) -> bool:
-    """Anything but a flow file, which is told by its name and, for text, by a heading that no manifest has."""
+    """Anything but a flow file, which is told by its name and, for text, by its columns."""
     if not path.is_file() or not is_flow_file(path):
         return True
     with path.open("rb") as file:
-        return path.suffix.lower() in (".csv", ".tsv") and not re.search(
-            rb"(?i)flow[ _]duration", file.read(1 << 14)
-        )
+        return path.suffix.lower() in (".csv", ".tsv") and not holds_flows(file)

@@ -7,10 +7,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from flowsight.capture.errors import InputError
-from flowsight.capture.flow_reader import is_flow_file, read_flow_file
+from flowsight.capture.flow_reader import FlowFile, is_flow_file, read_flow_file
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import Meter
 from flowsight.capture.packets import PACKET
+from flowsight.capture.slices import sliced
 from flowsight.capture.sources import Captures
 from flowsight.training.labelled_flows import training_runs
 from flowsight.training.manifest import EVERY_FOLD, Labelled, is_manifest, read_manifests
@@ -31,12 +32,18 @@ def _checked(captures: Captures, found: int, path: Path) -> None:
         raise InputError(captures.errors[0] if captures.errors else f"{path} holds no IP packets")
 
 
+def placed_flow_file(path: Path) -> FlowFile:
+    if (file := read_flow_file(path)).lacks:
+        raise InputError(f"{path} has no {file.lacks}, which the detector's frames are built by")
+    return file
+
+
 def flows_in(path: Path) -> Array:
-    """As the detector's meter gives them, or as a flow file has them."""
+    """As the detector's meter gives them, or as ``scan`` takes them from a flow file."""
     if is_flow_file(path):
-        if not len(flows := read_flow_file(path).flows):
+        if not len(flows := placed_flow_file(path).flows):
             raise InputError(f"{path} holds no flows")
-        return flows
+        return sliced(flows).flows
     captures = Captures([path])
     flows = joined(Meter("live").flows(captures))
     _checked(captures, len(flows), path)
@@ -54,7 +61,7 @@ def _origin(path: Path) -> Origin:
 
 def _runs(path: Path, captures: Sequence[Labelled]) -> Iterator[Material]:
     """They only train. A file that shares an attacker and victim with a capture is left out with that one's fold."""
-    runs = training_runs(read_flow_file(path))
+    runs = training_runs(placed_flow_file(path))
     if not runs:
         raise InputError(f"{path} has no flows that are labelled with a known kind of attack")
     pairs = {(run.attacker, victim) for run in runs for victim in run.victims}

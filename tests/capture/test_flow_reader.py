@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 from support import flows_of
 
-from flowsight.capture import table_file
+from flowsight.capture import flow_reader, table_file
 from flowsight.capture.errors import InputError, LimitError
 from flowsight.capture.flow_files import file_format, write_groups
 from flowsight.capture.flow_reader import is_flow_file, read_flow_file
@@ -215,6 +215,7 @@ def test_the_size_of_the_blocks_changes_nothing(metered, tmp_path, monkeypatch, 
     whole = read_flow_file(tmp_path / name)
     monkeypatch.setattr(table_file, "BLOCK_BYTES", 20_000)
     monkeypatch.setattr(table_file, "BLOCK_ROWS", 77)
+    monkeypatch.setattr(flow_reader, "_COPIED_FLOWS", 0)
     parts = read_flow_file(tmp_path / name)
     assert parts.flows.tobytes() == whole.flows.tobytes()
     assert (metered["start"][parts.order] == parts.flows["start"]).all()

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import csv as arrow_csv
 from scapy.all import IP, TCP, Ether
-from services import Services, until
+from services import Services, program, until
 from support import flows_of, packets_of, pcap, run, split_pcap
 
 from flowsight.capture import inputs
@@ -28,17 +28,6 @@ from flowsight.service import demo as office
 from flowsight.service.library import read_flows, read_frames, scan
 
 ADDRESSES = ["Flow ID", "Src IP", "Dst IP", "Src Port"]
-# The package's own entry point reads a file only through a background thread that cuts flows at random.
-POST_CAPTURE = """
-import sys
-from cicflowmeter.flow_session import FlowSession
-from scapy.all import rdpcap
-session = FlowSession(output_mode="url", output=sys.argv[2])
-for packet in rdpcap(sys.argv[1]):
-    packet.time = float(packet.time)  # as on an interface
-    session.process(packet)
-session.flush_flows()
-"""
 
 
 def as_csv(table):
@@ -208,6 +197,7 @@ def test_a_bad_cell_of_another_dialect_is_named_with_its_flow(client, data):
 
 def test_the_real_cicflowmeter_packages_posts_raise_an_incident(services, tmp_path):
     pytest.importorskip("cicflowmeter")
+    program("tcpdump")
     ether, frames = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02"), []
     for port in range(1, 200):
         probe = ether / IP(src="10.0.0.9", dst="10.0.0.1") / TCP(sport=40_000, dport=port, flags="S")
@@ -218,6 +208,10 @@ def test_the_real_cicflowmeter_packages_posts_raise_an_incident(services, tmp_pa
     (tmp_path / "scan.pcap").write_bytes(pcap(frames))
     server = services.flowsight("serve", FLOWSIGHT_TOKEN="secret").ready()
     url = f"http://sensor:secret@127.0.0.1:{server.port}/v1/flows"
-    subprocess.run([sys.executable, "-c", POST_CAPTURE, tmp_path / "scan.pcap", url], check=True, timeout=120)
+    subprocess.run(
+        [sys.executable, "-m", "cicflowmeter.sniffer", "-f", tmp_path / "scan.pcap", "-u", url],
+        check=True,
+        timeout=120,
+    )
     found = until(lambda: server.http.get("/v1/incidents", auth=("", "secret")).json()["incidents"])
     assert [(each["kind"], each["attacker"]) for each in found] == [("port_scan", "10.0.0.9")]
