@@ -151,7 +151,7 @@ def _strip_padding(c: Columns) -> None:
         packets, size, most, least = (c[f"{side}_{name}"] for name in ("packets", *_LENGTHS[:3]))
         is_plain = is_tcp & (c[f"{side}_header_bytes"] <= TCP_HEADER * (packets + 1))
         squares, data = _squares(c, side), _likely_data_packets(c, side)
-        above = size - padding * packets  # the same bound, on the lengths less their padding
+        above = size - padding * packets  # Cauchy-Schwarz on the lengths less their padding
         beyond = np.ceil(_over(above**2, squares - padding * (size + above)) - 1e-3)
         data = np.where(least == padding, beyond, data)
         bare = np.maximum(packets - data - (least == 0), 0) * (is_plain & (is_padded | (least == padding)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
 from flowsight.capture.dialects import DIALECTS, SIGNS, Dialect, dialect_by_headings, recognise
 from flowsight.capture.errors import InputError, LimitError
@@ -170,6 +171,7 @@ class _Reading:
         flows, has_addresses, has_times = self.flows, "src_ip" in self._names, "start" in self._names
         if self._times:
             self._set_times(has_addresses)
+            pa.default_memory_pool().release_unused()  # it would keep what the times took as text
         if has_addresses and has_times:
             settle(flows, self.dialect)
         else:

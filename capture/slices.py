@@ -34,9 +34,11 @@ def sliced(flows: Array) -> Sliced:
     is_long &= (flows["marks"] & ARTEFACT == 0) & (
         (flows["dst_port"] == _DNS_PORT) | (flows["src_port"] == _DNS_PORT)
     )
+    is_long &= (
+        flows["gap_max"] <= SLICE
+    )  # look-ups from one port come in bursts, which equal slices would hide
     most = np.minimum((flows["fwd_packets"] + flows["bwd_packets"]) // FEWEST_PACKETS, MOST_SLICES)
-    busy = flows["duration"] - flows["gap_max"] * (flows["gap_max"] > SLICE)
-    counts = np.where(is_long, np.maximum(np.minimum(-(-busy // SLICE), most), 1), 1)
+    counts = np.where(is_long, np.maximum(np.minimum(-(-flows["duration"] // SLICE), most), 1), 1)
     wholes = np.repeat(np.arange(len(flows)), counts)
     if len(wholes) == len(flows):
         return Sliced(flows, wholes)
