@@ -43,6 +43,20 @@ def _neighbours(flows: Array) -> tuple[Array, Array]:
     return shared[follows + 1], shared[follows]
 
 
+def _may_end_a_close(flows: Array) -> Array:
+    is_bare = (flows["protocol"] == TCP) & (flows["fwd_bytes"] + flows["bwd_bytes"] + flows["syn"] == 0)
+    return is_bare & (flows["fwd_packets"] + flows["bwd_packets"] <= _MOST_CLOSING_PACKETS)
+
+
+def mark_leftovers(flows: Array, dialect: Dialect) -> None:
+    """For rows that cannot be linked. The end of a close is then known by its shape alone: unlike a probe,
+    it carries ACK or RST and is not refused. Attacks and ordinary connections leave the same one.
+    """
+    if dialect.is_original:
+        is_no_probe = (flows["ack"] + flows["fwd_rst"] > 0) & (flows["bwd_rst"] == 0)
+        flows["marks"][_may_end_a_close(flows) & is_no_probe] |= ARTEFACT
+
+
 def link_rows(flows: Array, dialect: Dialect) -> None:
     """Marks the rows that are no flows, and the rows that go on from a handshake. Times are as written."""
     if not len(flows):
@@ -57,8 +71,7 @@ def link_rows(flows: Array, dialect: Dialect) -> None:
             & (pause <= _LINGER + grains_of(flows)[later])
             & (flows["duration"][earlier] < _CUT_BY_TIME)
             & (flows["fwd_bytes"][earlier] + flows["bwd_bytes"][earlier] + flows["syn"][earlier] > 0)
-            & (flows["fwd_bytes"][later] + flows["bwd_bytes"][later] == 0)
-            & (flows["fwd_packets"][later] + flows["bwd_packets"][later] <= _MOST_CLOSING_PACKETS)
+            & _may_end_a_close(flows)[later]
         )
         flows["marks"][later[is_leftover]] |= ARTEFACT
         closed = earlier[is_leftover & (flows["rst"][earlier] == 0)]

@@ -14,7 +14,7 @@ from flowsight.capture.dialects import DIALECTS, SIGNS, Dialect, dialect_by_head
 from flowsight.capture.errors import InputError, LimitError
 from flowsight.capture.flow_cells import Cells, WrittenTimes, matches
 from flowsight.capture.flow_columns import NUMERIC, converted, id_is_reversed, read_columns, store
-from flowsight.capture.flow_links import link_rows
+from flowsight.capture.flow_links import link_rows, mark_leftovers
 from flowsight.capture.flow_times import repaired, scatter
 from flowsight.capture.headings import LABELS, fields_of, is_flow_header, names_for_flow
 from flowsight.capture.jit import Array, kernel
@@ -175,6 +175,7 @@ class _Reading:
         if has_addresses and has_times:
             settle(flows, self.dialect)
         else:
+            mark_leftovers(flows, self.dialect)
             flows["clock"] = flows["start"]
             flows["marks"] |= NO_ADDRESSES * (not has_addresses) | NO_TIME * (not has_times)
         order = np.argsort(flows["clock"], kind="stable")

@@ -119,6 +119,12 @@ def test_a_file_without_addresses_is_scored_flow_by_flow_and_says_so(table, tmp_
     assert report["coverage"]["counters"]["attack_flows"] == np.count_nonzero(score)
 
 
+def test_the_end_of_a_close_scores_nothing_when_it_cannot_be_linked(data):
+    scores = scan(data / "flow-csv/ids2018-ssh-12h.csv").scores
+    is_bare = scores["Total Length of Fwd Packet"].to_numpy() == 0
+    assert 30 < is_bare.sum() < 70 and ((scores["Score"].to_numpy() == 0) == is_bare).all()
+
+
 def test_work_that_needs_hosts_takes_flow_files_but_not_those_without_addresses(table, tmp_path):
     (tmp_path / "a.csv").write_bytes(as_csv(table))
     (tmp_path / "b.csv").write_bytes(as_csv(table.drop_columns("Timestamp")))
