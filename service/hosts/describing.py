@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from flowsight.capture.addresses import Address
-from flowsight.service.hosts.profiles import FAINTEST, Profile
+from flowsight.service.hosts.profiles import Profile
 from flowsight.service.hosts.risk import Ranked
 from flowsight.service.incidents.findings import addresses, text_of
 from flowsight.service.incidents.records import Host, Incident, Peer, Step, utc
@@ -61,5 +61,5 @@ def riskiest(ranking: Sequence[Ranked], incidents: Iterable[Incident]) -> list[H
     for incident in incidents:
         for address in {incident.attacker, incident.victim}:
             naming[address].append(incident)
-    shown = [each for each in ranking if each.risk >= FAINTEST or each.profile.marks][:MAX_REPORTED]
+    shown = [each for each in ranking if each.profile.marks][:MAX_REPORTED]
     return [describe(each, naming[text_of(each.host)]) for each in shown]

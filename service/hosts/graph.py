@@ -8,6 +8,7 @@ import numpy as np
 
 from flowsight.capture.addresses import Address
 from flowsight.capture.jit import Array
+from flowsight.models.features import OWN_FEATURES
 from flowsight.models.flagged import FLAGGED_FEATURES, flagged
 from flowsight.service.hosts.profiles import Profile
 from flowsight.service.incidents.findings import Detector, addresses
@@ -15,6 +16,9 @@ from flowsight.service.live.batches import join_rows
 
 BETA = 0.7
 HOST_FEATURES = [*FLAGGED_FEATURES, "by_statistic", "frames", "in_incident"]
+# Of a flow's own features, beside the detector's opinion of it. At full weight they tell the few attackers of a
+# training set apart, and the network learns those by heart.
+OWN_WEIGHT = 0.1
 _MOST_FRAMES = 100
 
 
@@ -87,4 +91,5 @@ def host_graph(
     rows = join_rows(parts)
     known = np.array(facts).reshape(-1, 5).repeat([len(part) for part in parts], axis=0)
     features = np.concatenate([flagged(rows, known[:, 0], known[:, 1]), known[:, 2:]], 1, dtype=np.float32)
+    features[:, 1:OWN_FEATURES] *= OWN_WEIGHT
     return link(features, addresses(rows, "src"), addresses(rows, "dst"), beta)

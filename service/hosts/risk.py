@@ -9,7 +9,7 @@ from flowsight.capture.addresses import Address
 from flowsight.capture.jit import Array
 from flowsight.models.parts import Part
 from flowsight.service.hosts.graph import host_graph
-from flowsight.service.hosts.profiles import Profile, fade
+from flowsight.service.hosts.profiles import Profile
 from flowsight.service.incidents.records import Judge
 from flowsight.service.incidents.stages import probabilities
 
@@ -23,12 +23,12 @@ class Ranked(NamedTuple):
 
 def _freshness(profile: Profile, now: float) -> float:
     """The network reads scores as they were, and its answer fades as the rule's does."""
-    strongest = max((mark.score for _, mark in profile.marks_at(now)), default=0)
-    return profile.score_at(now) / strongest if strongest else fade(now - profile.seen_at)
+    return profile.score_at(now) / max(mark.score for _, mark in profile.marks_at(now))
 
 
-def shown_to_network(profiles: Mapping[Address, Profile], now: float) -> dict[Address, Profile]:
-    return {host: each for host, each in profiles.items() if len(each.usual_at(now)) or each.marks_at(now)}
+def suspects(profiles: Mapping[Address, Profile], now: float) -> set[Address]:
+    """The hosts that the network judges. The others are its context: no risk comes from flows that nothing flagged."""
+    return {host for host, profile in profiles.items() if profile.marks_at(now)}
 
 
 def at_one_half(scores: Array, threshold: float) -> Array:
@@ -38,12 +38,12 @@ def at_one_half(scores: Array, threshold: float) -> Array:
 
 
 def _by_network(profiles: Mapping[Address, Profile], network: Part, now: float) -> dict[Address, float]:
-    if not (shown := shown_to_network(profiles, now)):
+    if not (judged := suspects(profiles, now)):
         return {}
-    nodes, graph = host_graph(shown, now)
+    nodes, graph = host_graph(profiles, now)
     chances = probabilities(network.logits(**graph._asdict()))[:, 1]
     risks = at_one_half(chances, network.manifest.threshold).tolist()
-    return {host: risks[nodes[host]] * _freshness(profile, now) for host, profile in shown.items()}
+    return {host: risks[nodes[host]] * _freshness(profiles[host], now) for host in judged}
 
 
 def _order(ranked: Ranked) -> tuple[float, bool, int, Address]:

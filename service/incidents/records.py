@@ -148,4 +148,4 @@ class Report(Documented):
     kinds: list[str]
     """The kinds that the model knows."""
     hosts: list[Host] = field(default_factory=list, kw_only=True)
-    """The riskiest first: up to 100 that have any risk."""
+    """The riskiest first: up to 100 that have a finding or a lead against them."""

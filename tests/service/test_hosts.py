@@ -319,12 +319,12 @@ def test_workers_and_serve_give_scan_s_hosts_and_keep_them_over_a_restart(
     assert run("agent", "-r", demo_file, "--redis", store.url).returncode == 0
     expected = json.loads(run("scan", demo_file, "--json", *options).stdout.replace('+00:00"', 'Z"'))["hosts"]
     assert {host["judge"] for host in expected} == {judge}
-    until(lambda: is_drained(store.client) and listed(server.ready(), min_risk=0.01) == expected)
+    until(lambda: is_drained(store.client) and listed(server.ready(), limit=len(expected)) == expected)
     assert server.http.post("/v1/score", content=demo_file.read_bytes()).json()["hosts"] == expected
     until(lambda: sum(server.http.get("/v1/posture").json()["open_incidents"].values()) == 4)
     posture = server.http.get("/v1/posture").json()
     assert server.stop() == 0
-    assert listed(server.start().ready(), min_risk=0.01) == expected
+    assert listed(server.start().ready(), limit=len(expected)) == expected
     again = server.http.get("/v1/posture").json()
     assert (again["judge"], again["value"], server.metric("posture")) == (
         judge,
