@@ -1,0 +1,319 @@
+"""The ``mig`` recipe: which hosts are attacking, from their flows and the graph of who talked to whom."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from flowsight.capture.addresses import Address
+from flowsight.capture.errors import InputError
+from flowsight.capture.jit import Array
+from flowsight.models.features import to_rows
+from flowsight.models.mig import Mig
+from flowsight.models.parts import HOSTS
+from flowsight.service.hosts.graph import BETA, HOST_FEATURES, host_graph, link
+from flowsight.service.hosts.risk import at_one_half, suspects
+from flowsight.service.incidents.findings import addresses, text_of
+from flowsight.training.datasets.dataset import BENIGN, Dataset
+from flowsight.training.manifest import Labelled
+from flowsight.training.recipes.baselines import BOOSTING, baseline
+from flowsight.training.recipes.columns import groups_of, min_max, published, subset
+from flowsight.training.recipes.figures import Tested, by_class, pooled, row
+from flowsight.training.recipes.fit import IGNORED, Hyper, Task, cross_entropy, predict
+from flowsight.training.recipes.host_figures import (
+    Judged,
+    best_threshold,
+    f1_by_source,
+    mean_f1,
+    pooled_f1,
+    together,
+)
+from flowsight.training.recipes.host_graphs import Example, Graphs
+from flowsight.training.recipes.learn import Learnt, Plan, learn
+from flowsight.training.recipes.rowwise import SIDE_BY_SIDE
+from flowsight.training.recipes.run import Result, Run
+from flowsight.training.recipes.sites import (
+    Fold,
+    Seen,
+    Site,
+    Survey,
+    can_be_laid,
+    is_whole,
+    laid_together,
+    recordings,
+    require_hosts,
+    side_by_side,
+    verdict,
+    windows,
+)
+from flowsight.training.recipes.splits import at_most, at_random, fold_count
+
+CLASSES = [BENIGN, "attacker"]
+RULE, INCIDENT = "Highest frame score (the rule)", "Named by an incident"
+MIXES_A_SOURCE, FEWEST_MIXES = 8, 2
+HYPER, QUICK_EPOCHS = Hyper(0.005, 16, 20), 8
+PAPER_HYPER, PAPER_STEPS = Hyper(0.01, 1, 30), 5  # steps over the whole graph in an epoch
+PAPER_FLOWS, QUICK_FLOWS = 100_000, 10_000
+FEW_ATTACKERS = 25
+_EXAMPLE = (
+    [(0, at % 2) for at in range(7)],
+    [(1, at % 3) for at in range(7)],
+)  # the ends of a graph to export with
+_MEASURES = (
+    "Mean F1 is over the sources that have attackers. In pooled F1 every source weighs the same, and the false "
+    "hosts of benign sources count too. Where captures are split by source, each is tested alone and each attack "
+    "also among benign hosts of its fold; captures of a crowd's attack are left out. An attacker that the detector "
+    "never suspects counts as missed. Every threshold comes from validation data."
+)
+
+
+class Variant(NamedTuple):
+    name: str
+    beta: float | None = BETA
+    by_cnn: bool = False
+    with_gcn: bool = True
+
+
+MIG = Variant("MIG")
+RIVALS = [
+    Variant("MLP, mean pooling, GCN", beta=None),
+    Variant("CNN, inference, GCN", by_cnn=True),
+    Variant("MLP, inference, no GCN", with_gcn=False),
+]
+
+
+def _balanced_likelihood(tested: Tested) -> float:
+    """A validation fold has so few attackers that F1 would move in steps."""
+    logs = np.log(tested.probabilities[np.arange(len(tested.truth)), tested.truth].clip(0.01))
+    return float(np.mean([logs[tested.truth == label].mean() for label in np.unique(tested.truth)]))
+
+
+def _learn(run: Run, title: str, variant: Variant, train: Graphs, validation: Graphs, hyper: Hyper) -> Learnt:
+    labels = np.concatenate([each.labels for each in train.examples])
+    counts = np.bincount(labels[labels != IGNORED], minlength=2)
+    if not counts.all():
+        raise InputError("the hosts to train on must include both attackers and others")
+    weights, features = torch.tensor(counts**-0.5).float(), train.examples[0].graph.flows.shape[1]
+    return learn(
+        run,
+        f"{variant.name}, {title}",
+        lambda extra: Task(
+            lambda: Mig(features, variant.by_cnn, variant.with_gcn),
+            train.with_extra(extra),
+            validation,
+            lambda network, inputs, targets: cross_entropy(
+                network(*inputs), targets, weights.to(targets.device)
+            ),
+            _balanced_likelihood,
+            weight_decay=0.05,
+        ),
+        train.pool(),
+        Plan(hyper._replace(epochs=QUICK_EPOCHS) if run.settings.quick else hyper),
+    )
+
+
+def _is_a_crowd(source: Labelled) -> bool:
+    """Its addresses are forged or countless, and would outnumber all other attackers."""
+    return bool(source.kinds) and not source.attackers
+
+
+def _by_the_paper(run: Run, dataset: Dataset) -> Result:
+    """One graph of all flows, whose hosts are split at random."""
+    settings = run.settings
+    usable = np.flatnonzero(~np.array(list(map(_is_a_crowd, dataset.sources)))[dataset.source])
+    flows, most = len(dataset), QUICK_FLOWS if settings.quick else PAPER_FLOWS
+    dataset = subset(dataset, at_most(usable, groups_of(dataset), most, settings.seed))
+    columns, rows = min_max(published(dataset, one_hot=True)), to_rows(dataset.flows)
+    network = np.array([at * is_whole(each) for at, each in enumerate(dataset.sources)])[dataset.source]
+    rows["src_hi"] += network  # two captures' 192.168.1.1 are not one host
+    rows["dst_hi"] += network
+    variants = [MIG, *RIVALS * settings.compare]
+    graphs = {
+        beta: link(columns.x, addresses(rows, "src"), addresses(rows, "dst"), beta)[1]
+        for beta in {variant.beta for variant in variants}
+    }
+    labels = np.zeros(len(graphs[BETA].degrees), np.int64)
+    labels[graphs[BETA].ends[dataset.labels > 0, 0]] = 1
+    splits = at_random(labels, settings.seed)[: fold_count(settings, "random")]
+
+    def showing(hosts: Array, beta: float | None = BETA, times: int = 1) -> Graphs:
+        shown = np.full(len(labels), IGNORED)
+        shown[hosts] = labels[hosts]
+        return Graphs([Example(graphs[beta], shown)] * times)
+
+    def outcome(variant: Variant, fold: int) -> tuple[Learnt, Tested]:
+        train, validation, test = splits[fold]
+        samples = showing(train, variant.beta, PAPER_STEPS), showing(validation, variant.beta)
+        learnt = _learn(run, f"fold {fold + 1}", variant, *samples, PAPER_HYPER)
+        return learnt, predict(learnt.fitted.network, showing(test, variant.beta))
+
+    done = side_by_side(run, variants, len(splits), outcome)
+    tested = {
+        variant.name: [each for _, each in folds] for variant, folds in zip(variants, done, strict=True)
+    }
+    x = showing(np.arange(len(labels))).statistics()[0]
+    tested[BOOSTING] = [
+        baseline(run, BOOSTING, (x[train], labels[train]), (x[test], labels[test]), 2)
+        for train, _, test in splits
+    ]
+    learnt = done[0][0][0]
+    run.save_for_the_record(learnt.fitted.network, CLASSES, columns.names)
+    table = [row(name, folds) | {"host_f1": _attacker_f1(folds)} for name, folds in tested.items()]
+    notes = ["A host is an attacker if it starts a flow that is labelled as an attack."]
+    notes += [f"Of {flows:,} flows, {len(dataset):,} were used."] * (len(dataset) < flows)
+    notes += [f"Only {labels.sum()} hosts are attackers, so these figures say little."] * int(
+        labels.sum() < FEW_ATTACKERS
+    )
+    facts = learnt.facts | {"hosts": len(labels), "attackers": int(labels.sum())}
+    return Result("hosts", CLASSES, tested[MIG.name], {SIDE_BY_SIDE: table} | learnt.tables, facts, notes)
+
+
+def _attacker_f1(folds: Sequence[Tested]) -> float:
+    return round(float(by_class(pooled(folds))["f1"][1]), 5)
+
+
+def sites_of(run: Run, dataset: Dataset) -> list[Site]:
+    """Each capture alone, and each attack among benign hosts of its fold, about as often for every source."""
+    recorded = [each for each in recordings(run, dataset) if not _is_a_crowd(each.capture)]
+    sites, random = [each.alone() for each in recorded], np.random.default_rng(run.settings.seed)
+    captures = Counter(each.capture.source for each in recorded if each.attacks)
+    for attack in (each for each in recorded if each.attacks and len(each.movable)):
+        fellows = can_be_laid(recorded, attack.capture.fold, attack.capture.is_tested)
+        benign = [each for each in fellows if not each.attacks]
+        mixes = max(math.ceil(MIXES_A_SOURCE / captures[attack.capture.source]), FEWEST_MIXES)
+        for _ in range(bool(benign) * (FEWEST_MIXES if run.settings.quick else mixes)):
+            sites.append(laid_together([attack], [benign[random.integers(len(benign))]], random))
+    return sites + [site for site in windows(run, dataset) if not _is_a_crowd(site.source)]
+
+
+class _Hosts:
+    """Some sites' hosts: those that the network judges, in the order of their nodes, and then the others."""
+
+    def __init__(self, seen: Sequence[Seen], beta: float | None = BETA) -> None:
+        examples, shown, unseen = [], list[tuple[Seen, Address]](), list[tuple[Seen, Address]]()
+        for each in seen:
+            judged, attackers = suspects(each.profiles, 0), each.site.attackers
+            unseen += [(each, host) for host in sorted(attackers | set(each.profiles)) if host not in judged]
+            if judged:
+                nodes, graph = host_graph(each.profiles, 0, beta)
+                labels = [int(host in attackers) if host in judged else IGNORED for host in nodes]
+                examples.append(Example(graph, np.array(labels)))
+                shown += [(each, host) for host in nodes if host in judged]
+        if not examples:
+            raise InputError("in one part of the split, the detector suspects no host")
+        self.graphs, self._shown, self._hosts = Graphs(examples), shown, shown + unseen
+        self._sites = Counter(each.site.source.source for each in seen)
+
+    def judged(self, scores: Array | Sequence[float]) -> Judged:
+        sites = [each.site for each, _ in self._hosts]
+        return Judged(
+            np.array([host in each.site.attackers for each, host in self._hosts]),
+            np.pad(np.array(scores, np.float64), (0, len(sites) - len(scores))),
+            np.array([site.source.source for site in sites]),
+            np.array([1 / self._sites[site.source.source] for site in sites]),
+            np.array([site.is_mixed for site in sites]),
+        )
+
+    def by_rule(self) -> Judged:
+        """With the detector's threshold at one half, where the others' starts too."""
+        scores = [
+            at_one_half(np.array(each.profiles[host].score_at(0)), each.threshold)
+            for each, host in self._shown
+        ]
+        return self.judged(np.array(scores))
+
+    def by_incidents(self) -> Judged:
+        return self.judged(
+            [any(one.attacker == text_of(host) for one in each.incidents) for each, host in self._shown]
+        )
+
+
+class _Outcome(NamedTuple):
+    validated: Judged
+    tested: Judged
+    learnt: Learnt | None = None
+
+    @property
+    def decided(self) -> Judged:
+        """The test's scores, moved so that the threshold which validation chose is at one half."""
+        return self.tested._replace(score=at_one_half(self.tested.score, best_threshold(self.validated)))
+
+
+def _outcome(run: Run, method: Variant | str, number: int, fold: Fold) -> _Outcome:
+    beta = method.beta if isinstance(method, Variant) else BETA
+    train, *others = (_Hosts(part, beta) for part in fold)
+    learnt = None
+    if isinstance(method, Variant):
+        learnt = _learn(run, f"fold {number + 1}", method, train.graphs, others[0].graphs, HYPER)
+        tested = [predict(learnt.fitted.network, each.graphs) for each in others]
+    elif method == BOOSTING:
+        tested = [
+            baseline(run, method, train.graphs.statistics(), each.graphs.statistics(), 2) for each in others
+        ]
+    else:
+        judge = _Hosts.by_rule if method == RULE else _Hosts.by_incidents
+        return _Outcome(judge(others[0]), judge(others[1]))
+    validated, test = (
+        hosts.judged(each.probabilities[:, 1]) for hosts, each in zip(others, tested, strict=True)
+    )
+    return _Outcome(validated, test, learnt)
+
+
+def _figures(name: str, judged: Judged) -> dict[str, Any]:
+    figures = {"mean_f1": mean_f1(judged), "pooled_f1": pooled_f1(judged)}
+    if judged.is_mixed.any():
+        figures["mean_f1_unmixed"] = mean_f1(judged.only(~judged.is_mixed))
+    flagged = judged.score >= 0.5
+    counts = {"missed": judged.truth & ~flagged, "false": flagged & ~judged.truth}
+    rounded = {key: round(value, 4) for key, value in figures.items()}
+    return {"model": name} | rounded | {key: int(each.sum()) for key, each in counts.items()}
+
+
+def _save(run: Run, survey: Survey, outcomes: Sequence[_Outcome], beats_the_rule: bool) -> None:
+    """With several folds it learns from all sites, and its threshold is that of their validations together."""
+    learnt, example = outcomes[0].learnt, link(np.zeros((7, len(HOST_FEATURES)), np.float32), *_EXAMPLE)[1]
+    assert learnt
+    if len(outcomes) > 1:
+        graphs = _Hosts(survey.everything()).graphs
+        learnt = _learn(run, "all folds", MIG, graphs, graphs, HYPER)
+    free = {0: torch.export.Dim.DYNAMIC}
+    inputs = {name: (torch.from_numpy(each), free) for name, each in example._asdict().items()}
+    threshold = best_threshold(together([each.validated for each in outcomes]))
+    run.save_part(HOSTS, learnt.fitted.network, inputs, CLASSES, HOST_FEATURES, threshold, beats_the_rule)
+
+
+def _deployable(run: Run, dataset: Dataset) -> Result:
+    survey = Survey(run, dataset, sites_of(run, dataset))
+    methods: list[Variant | str] = [MIG, *RIVALS * run.settings.compare, BOOSTING, RULE, INCIDENT]
+    done = survey.compare(methods, _outcome)
+    decided = {
+        method if isinstance(method, str) else method.name: [each.decided for each in outcomes]
+        for method, outcomes in zip(methods, done, strict=True)
+    }
+    own, rule = together(decided[MIG.name]), together(decided[RULE])
+    beats_the_rule = pooled_f1(own) > pooled_f1(rule) and mean_f1(own) >= mean_f1(rule)
+    _save(run, survey, done[0], beats_the_rule)
+    by_rule, learnt = f1_by_source(rule), done[0][0].learnt
+    assert learnt
+    tables = {
+        SIDE_BY_SIDE: [_figures(name, together(each)) for name, each in decided.items()],
+        "Host F1 by held-out source": [
+            {"source": source, "network": round(f1, 4), "rule": round(by_rule[source], 4)}
+            for source, f1 in f1_by_source(own).items()
+        ],
+    }
+    tested = [
+        Tested(each.truth.astype(np.int64), np.column_stack([1 - each.score, each.score]))
+        for each in decided[MIG.name]
+    ]
+    notes = [_MEASURES, verdict(beats_the_rule), *survey.notes]
+    facts = learnt.facts | {"features": HOST_FEATURES, "beats_the_rule": beats_the_rule}
+    return Result("hosts", CLASSES, tested, tables | learnt.tables, facts, notes)
+
+
+def train(run: Run, dataset: Dataset) -> Result:
+    require_hosts(dataset, needs_times=not run.settings.is_paper)
+    return (_by_the_paper if run.settings.is_paper else _deployable)(run, dataset)

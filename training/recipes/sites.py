@@ -1,0 +1,283 @@
+"""Labelled traffic as small sites, and what the serving code makes of them: for host risk and posture."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from flowsight.capture.addresses import Address, is_within
+from flowsight.capture.errors import InputError
+from flowsight.capture.flow_reader import is_flow_file
+from flowsight.capture.jit import Array
+from flowsight.capture.schema import SECOND
+from flowsight.models.features import to_rows
+from flowsight.models.kinds import Kind
+from flowsight.service.hosts.profiles import Profile
+from flowsight.service.incidents.catalogue import CATALOGUE
+from flowsight.service.incidents.findings import addresses
+from flowsight.service.incidents.home import PRIVATE_NETWORKS
+from flowsight.service.incidents.records import Incident
+from flowsight.service.pipeline import Analysis
+from flowsight.training.datasets.dataset import Dataset
+from flowsight.training.manifest import EVERY_FOLD, Labelled
+from flowsight.training.mixing import BACKGROUND, busiest, merged, rename, shifted, squeezed
+from flowsight.training.recipes.detections import HeldOutDetectors
+from flowsight.training.recipes.run import Run
+from flowsight.training.recipes.splits import (
+    Split,
+    at_random,
+    by_fold,
+    fold_count,
+    way_to_split,
+    within_classes,
+)
+
+_Method = TypeVar("_Method")
+_Done = TypeVar("_Done")
+WINDOW = 600 * SECOND
+MOST_WINDOWS, QUICK_WINDOWS = 1500, 200
+EXCERPT = 2000  # flows that one capture brings to a shared site
+_EARLY_STAGES = ("reconnaissance", "foothold")
+_HOME = (0xFD << 56) - (1 << 64)  # the upper half of a private address, as a signed word
+
+
+class Attack(NamedTuple):
+    kind: Kind
+    attacker: Address | None  # None for a crowd
+    victim: Address | None  # None for many
+
+
+class Site(NamedTuple):
+    source: Labelled  # that it is counted under
+    attacks: list[Attack]
+    flows: Callable[[], Array]  # made when needed, since many sites share each capture
+    is_mixed: bool = False
+
+    @property
+    def attackers(self) -> set[Address]:
+        return {attack.attacker for attack in self.attacks if attack.attacker}
+
+
+class Seen(NamedTuple):
+    site: Site
+    incidents: list[Incident]
+    profiles: dict[Address, Profile]
+    threshold: float  # the detector's
+
+
+class Recorded(NamedTuple):
+    """A capture that is labelled as a whole."""
+
+    capture: Labelled
+    flows: Array
+    movable: Array  # its attempts, at addresses whose upper half says only whether they are at home
+
+    @property
+    def attacks(self) -> list[Attack]:
+        kinds, attackers, victims = self.capture.kinds, self.capture.attackers, self.capture.victims
+        return [
+            Attack(kind, host, next(iter(victims), None))
+            for kind in kinds[:1]
+            for host in attackers or [None]
+        ]
+
+    def alone(self) -> Site:
+        return Site(self.capture, self.attacks, lambda: self.flows)
+
+
+def require_hosts(dataset: Dataset, needs_times: bool = True) -> None:
+    if not dataset.has_addresses:
+        raise InputError(f"{dataset.name} has no addresses, and this recipe learns about hosts")
+    if needs_times and not dataset.has_times:
+        raise InputError(f"{dataset.name} has no times, which the detector needs; try --protocol paper")
+
+
+def _moved(host: Address, number: int = 0) -> Address:
+    return (_HOME if is_within(host, PRIVATE_NETWORKS) else BACKGROUND) + number, host[1]
+
+
+def _movable(capture: Labelled, flows: Array) -> Array:
+    """Under other addresses, broadcasts would pass for attempts."""
+    flows = flows[to_rows(flows)["own"]["present"] > 0][: EXCERPT if capture.kinds else None]
+    upper = functools.cache(lambda host: _moved(host)[0])
+    for end in ("src", "dst"):
+        flows[f"{end}_hi"] = list(map(upper, addresses(flows, end)))
+    return flows if capture.kinds or not len(flows) else squeezed(flows)
+
+
+def is_whole(source: Labelled) -> bool:
+    """A flow file labels each of its rows instead."""
+    return bool(source.kinds) or not is_flow_file(source.path)
+
+
+def recordings(run: Run, dataset: Dataset) -> list[Recorded]:
+    """None unless the split is by source, since a capture's copies must all fall on one side of it."""
+    if way_to_split(dataset, run.settings) != "source":
+        return []
+    whole = [
+        (each, merged([dataset.flows[dataset.source == at]]))
+        for at, each in enumerate(dataset.sources)
+        if is_whole(each)
+    ]
+    return [Recorded(each, flows, _movable(each, flows)) for each, flows in whole]
+
+
+def _placed(recorded: Recorded, number: int, first: int, share: float) -> Array:
+    """An excerpt at addresses of its own, with that share of its flows before one fixed moment."""
+    flows = recorded.movable[first : first + EXCERPT]
+    flows = shifted(flows, 10**9 * SECOND - flows["clock"][int(share * len(flows))])
+    flows["src_hi"] += number
+    flows["dst_hi"] += number
+    return flows
+
+
+def laid_together(
+    attacks: Sequence[Recorded], benign: Sequence[Recorded], random: Generator, outsiders: float = 0
+) -> Site:
+    """Half of the time an attacker is also the busiest host of a benign capture, and goes on with that work.
+
+    That share of those that scan or seek a foothold come from outside instead.
+    """
+    places = [
+        (each, number, int(random.integers(max(len(each.movable) - EXCERPT, 0) + 1)), random.random())
+        for number, each in enumerate(benign)
+    ]
+    laid: list[Attack] = []
+    renames = []
+    for at, each in enumerate(attacks):
+        number, shares_a_host = len(places), at < len(benign) and random.random() < 0.5
+        places.append((each, number, 0, 0.0))
+        for kind, *ends in each.attacks:
+            attacker, victim = (host and _moved(host, number) for host in ends)
+            host = attacker
+            if attacker and CATALOGUE[kind].stage in _EARLY_STAGES and random.random() < outsiders:
+                host = BACKGROUND + number, attacker[1]
+            elif attacker and shares_a_host:
+                host, shares_a_host = busiest(_placed(*places[at]), "src"), False
+            if attacker and host:
+                renames.append((attacker, host))
+            laid.append(Attack(kind, host, victim))
+
+    def flows() -> Array:
+        together = merged(_placed(*place) for place in places)
+        for old, new in renames:
+            rename(together, old, new)
+        return together
+
+    return Site([*attacks, *benign][0].capture, laid, flows, is_mixed=True)
+
+
+def can_be_laid(recorded: Sequence[Recorded], fold: int, is_tested: bool) -> list[Recorded]:
+    """Those that may share a site. What only trains never joins what is tested."""
+    return [
+        each
+        for each in recorded
+        if (each.capture.fold, each.capture.is_tested) == (fold, is_tested) and len(each.movable)
+    ]
+
+
+def _window(dataset: Dataset, chosen: Array) -> Site:
+    hostile = chosen[dataset.labels[chosen] > 0]
+    rows, labels = to_rows(dataset.flows[hostile]), dataset.labels[hostile].tolist()
+    found = dict.fromkeys(zip(labels, addresses(rows, "src"), addresses(rows, "dst"), strict=True))
+    attacks = [Attack((*dataset.kinds[label], Kind.ANOMALY)[0], *ends) for label, *ends in found]
+    return Site(dataset.sources[dataset.source[chosen[0]]], attacks, lambda: merged([dataset.flows[chosen]]))
+
+
+def windows(run: Run, dataset: Dataset) -> list[Site]:
+    """Every ten minutes of the sources that are not ``recordings``, in order of time. Past a cap, a sample."""
+    by_source = way_to_split(dataset, run.settings) == "source"
+    is_cut = np.array([not (by_source and is_whole(each)) for each in dataset.sources])
+    rows = np.flatnonzero(is_cut[dataset.source])
+    keys = dataset.flows["start"][rows] // WINDOW * len(dataset.sources) + dataset.source[rows]
+    order = np.argsort(keys, kind="stable")
+    groups = np.split(rows[order], np.unique(keys[order], return_index=True)[1])[1:]
+    most = QUICK_WINDOWS if run.settings.quick else MOST_WINDOWS
+    kept = np.sort(np.random.default_rng(run.settings.seed).permutation(len(groups))[:most])
+    return [_window(dataset, groups[at]) for at in kept]
+
+
+def side_by_side(
+    run: Run, methods: Sequence[_Method], folds: int, work: Callable[[_Method, int], _Done]
+) -> list[list[_Done]]:
+    done = run.each(
+        "Training", lambda job: work(methods[job // folds], job % folds), range(len(methods) * folds)
+    )
+    return [done[at : at + folds] for at in range(0, len(done), folds)]
+
+
+def verdict(beats_the_rule: bool) -> str:
+    outcome = "beats the rule, and is" if beats_the_rule else "does not beat the rule, which stays"
+    return f"On held-out data the network {outcome} the default."
+
+
+class Fold(NamedTuple):
+    train: list[Seen]
+    validation: list[Seen]
+    test: list[Seen]
+
+
+class Survey:
+    """Splits sites, and runs them through detectors that saw neither them nor the fold that is tested."""
+
+    def __init__(self, run: Run, dataset: Dataset, sites: Sequence[Site]) -> None:
+        self._run, self._sites, self._detectors = run, sites, HeldOutDetectors(run, dataset)
+        self._way, self.notes = way_to_split(dataset, run.settings), self._detectors.notes
+        self._seen: dict[tuple[int, frozenset[int]], Seen] = {}
+
+    def _splits(self) -> list[Split]:
+        if self._way == "source":
+            return by_fold(np.array([site.source.fold for site in self._sites]))
+        labels = np.array([bool(site.attacks) for site in self._sites], np.int64)
+        if self._way == "time":
+            return within_classes(labels, np.arange(len(labels)))
+        return at_random(labels, self._run.settings.seed)
+
+    def _look(
+        self, job: tuple[frozenset[int], list[int]]
+    ) -> list[tuple[list[Incident], dict[Address, Profile]]]:
+        model, found = self._detectors.without(job[0]), []
+        for at in job[1]:
+            flows = self._sites[at].flows()
+            analysis = Analysis(model, most_flows=len(flows))
+            analysis.run([flows])
+            found.append(analysis.conclude())
+        return found
+
+    def _see(self, chosen: Sequence[int], tested: int = EVERY_FOLD) -> list[Seen]:
+        keys = [(at, frozenset({self._sites[at].source.fold, tested} - {EVERY_FOLD})) for at in chosen]
+        jobs: dict[frozenset[int], list[int]] = {}
+        for at, unseen in (key for key in keys if key not in self._seen):
+            jobs.setdefault(unseen, []).append(at)
+        found = self._run.each("Detecting", self._look, list(jobs.items()))
+        for (unseen, places), results in zip(jobs.items(), found, strict=True):
+            for at, result in zip(places, results, strict=True):
+                self._seen[at, unseen] = Seen(self._sites[at], *result, self._detectors.without(()).threshold)
+        return [self._seen[key] for key in keys]
+
+    @functools.cached_property
+    def folds(self) -> list[Fold]:
+        folds = []
+        for train, *others in self._splits()[: fold_count(self._run.settings, self._way)]:
+            validation, test = ([at for at in part if self._sites[at].source.is_tested] for part in others)
+            if validation and test:
+                tested = self._sites[test[0]].source.fold if self._way == "source" else EVERY_FOLD
+                folds.append(Fold(*(self._see(part, tested) for part in (train.tolist(), validation, test))))
+        if not folds:
+            raise InputError("no fold has sources to validate and test on")
+        return folds
+
+    def compare(
+        self, methods: Sequence[_Method], work: Callable[[Run, _Method, int, Fold], _Done]
+    ) -> list[list[_Done]]:
+        """By method, then by fold."""
+        folds = self.folds
+        return side_by_side(
+            self._run, methods, len(folds), lambda method, at: work(self._run, method, at, folds[at])
+        )
+
+    def everything(self) -> list[Seen]:
+        """For the network that is kept."""
+        return self._see(range(len(self._sites)))
