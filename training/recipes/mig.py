@@ -20,8 +20,8 @@ from flowsight.service.incidents.findings import addresses, text_of
 from flowsight.training.datasets.dataset import BENIGN, Dataset
 from flowsight.training.manifest import Labelled
 from flowsight.training.recipes.baselines import BOOSTING, baseline
-from flowsight.training.recipes.columns import groups_of, min_max, published, subset
-from flowsight.training.recipes.figures import Tested, by_class, pooled, row
+from flowsight.training.recipes.columns import min_max, published, subset
+from flowsight.training.recipes.figures import Tested, by_class, merit, pooled, row
 from flowsight.training.recipes.fit import IGNORED, Hyper, Task, cross_entropy, predict
 from flowsight.training.recipes.host_figures import (
     Judged,
@@ -49,14 +49,15 @@ from flowsight.training.recipes.sites import (
     verdict,
     windows,
 )
-from flowsight.training.recipes.splits import at_most, at_random, fold_count
+from flowsight.training.recipes.splits import at_most, at_random, fold_count, places_in_class
 
 CLASSES = [BENIGN, "attacker"]
 RULE, INCIDENT = "Highest frame score (the rule)", "Named by an incident"
 MIXES_A_SOURCE, FEWEST_MIXES = 8, 2
-HYPER, QUICK_EPOCHS = Hyper(0.005, 16, 20), 8
+HYPER = Hyper(0.005, 16, 20)
 PAPER_HYPER, PAPER_STEPS = Hyper(0.01, 1, 30), 5  # steps over the whole graph in an epoch
-PAPER_FLOWS, QUICK_FLOWS = 100_000, 10_000
+PAIR_FLOWS = 16  # the inference layer gives earlier ones no weight to speak of
+PAPER_FLOWS, QUICK_FLOWS = 50_000, 10_000
 FEW_ATTACKERS = 25
 _EXAMPLE = (
     [(0, at % 2) for at in range(7)],
@@ -67,6 +68,9 @@ _MEASURES = (
     "hosts of benign sources count too. Where captures are split by source, each is tested alone and each attack "
     "also among benign hosts of its fold; captures of a crowd's attack are left out. An attacker that the detector "
     "never suspects counts as missed. Every threshold comes from validation data."
+)
+_CANNOT_ERR = (
+    "The detector suspects no benign host of the test, so a network that accuses every suspect would pass."
 )
 
 
@@ -94,9 +98,9 @@ def _balanced_likelihood(tested: Tested) -> float:
 def _learn(run: Run, title: str, variant: Variant, train: Graphs, validation: Graphs, hyper: Hyper) -> Learnt:
     labels = np.concatenate([each.labels for each in train.examples])
     counts = np.bincount(labels[labels != IGNORED], minlength=2)
-    if not counts.all():
-        raise InputError("the hosts to train on must include both attackers and others")
-    weights, features = torch.tensor(counts**-0.5).float(), train.examples[0].graph.flows.shape[1]
+    if not counts[1]:
+        raise InputError("there is no attacker among the hosts to train on, or the detector suspects none")
+    weights, features = torch.tensor(counts.clip(1) ** -0.5).float(), train.examples[0].graph.flows.shape[1]
     return learn(
         run,
         f"{variant.name}, {title}",
@@ -107,11 +111,11 @@ def _learn(run: Run, title: str, variant: Variant, train: Graphs, validation: Gr
             lambda network, inputs, targets: cross_entropy(
                 network(*inputs), targets, weights.to(targets.device)
             ),
-            _balanced_likelihood,
+            merit if run.settings.is_paper else _balanced_likelihood,
             weight_decay=0.05,
         ),
         train.pool(),
-        Plan(hyper._replace(epochs=QUICK_EPOCHS) if run.settings.quick else hyper),
+        Plan(hyper),
     )
 
 
@@ -120,29 +124,37 @@ def _is_a_crowd(source: Labelled) -> bool:
     return bool(source.kinds) and not source.attackers
 
 
-def _by_the_paper(run: Run, dataset: Dataset) -> Result:
-    """One graph of all flows, whose hosts are split at random."""
-    settings = run.settings
+def _latest_of_pairs(run: Run, dataset: Dataset) -> tuple[Array, Array, set[Address]]:
+    """The numbers and rows of the flows that make the paper's graph, and the attackers of all flows."""
     usable = np.flatnonzero(~np.array(list(map(_is_a_crowd, dataset.sources)))[dataset.source])
-    flows, most = len(dataset), QUICK_FLOWS if settings.quick else PAPER_FLOWS
-    dataset = subset(dataset, at_most(usable, groups_of(dataset), most, settings.seed))
-    columns, rows = min_max(published(dataset, one_hot=True)), to_rows(dataset.flows)
+    rows = to_rows(dataset.flows)
     network = np.array([at * is_whole(each) for at, each in enumerate(dataset.sources)])[dataset.source]
     rows["src_hi"] += network  # two captures' 192.168.1.1 are not one host
     rows["dst_hi"] += network
+    ends = np.column_stack([rows[name] for name in ("src_hi", "src_lo", "dst_hi", "dst_lo")])
+    pairs = np.unique(ends, axis=0, return_inverse=True)[1]
+    later = places_in_class(pairs, -np.arange(len(pairs))) * np.bincount(pairs)[pairs]
+    most = QUICK_FLOWS if run.settings.quick else PAPER_FLOWS
+    kept = at_most(usable[later[usable] < PAIR_FLOWS], pairs, most, run.settings.seed)
+    return kept, rows[kept], set(addresses(rows[usable[dataset.labels[usable] > 0]], "src"))
+
+
+def _by_the_paper(run: Run, dataset: Dataset) -> Result:
+    """One graph, whose hosts are split at random."""
+    settings, (kept, rows, attackers) = run.settings, _latest_of_pairs(run, dataset)
+    columns = min_max(published(subset(dataset, kept), one_hot=True))
     variants = [MIG, *RIVALS * settings.compare]
-    graphs = {
-        beta: link(columns.x, addresses(rows, "src"), addresses(rows, "dst"), beta)[1]
+    links = {
+        beta: link(columns.x, addresses(rows, "src"), addresses(rows, "dst"), beta)
         for beta in {variant.beta for variant in variants}
     }
-    labels = np.zeros(len(graphs[BETA].degrees), np.int64)
-    labels[graphs[BETA].ends[dataset.labels > 0, 0]] = 1
+    labels = np.array([host in attackers for host in links[BETA][0]], np.int64)
     splits = at_random(labels, settings.seed)[: fold_count(settings, "random")]
 
     def showing(hosts: Array, beta: float | None = BETA, times: int = 1) -> Graphs:
         shown = np.full(len(labels), IGNORED)
         shown[hosts] = labels[hosts]
-        return Graphs([Example(graphs[beta], shown)] * times)
+        return Graphs([Example(links[beta][1], shown)] * times)
 
     def outcome(variant: Variant, fold: int) -> tuple[Learnt, Tested]:
         train, validation, test = splits[fold]
@@ -163,7 +175,9 @@ def _by_the_paper(run: Run, dataset: Dataset) -> Result:
     run.save_for_the_record(learnt.fitted.network, CLASSES, columns.names)
     table = [row(name, folds) | {"host_f1": _attacker_f1(folds)} for name, folds in tested.items()]
     notes = ["A host is an attacker if it starts a flow that is labelled as an attack."]
-    notes += [f"Of {flows:,} flows, {len(dataset):,} were used."] * (len(dataset) < flows)
+    notes += [
+        f"Of {len(dataset):,} flows, {len(kept):,} are in the graph: at most the last {PAIR_FLOWS} of a pair."
+    ]
     notes += [f"Only {labels.sum()} hosts are attackers, so these figures say little."] * int(
         labels.sum() < FEW_ATTACKERS
     )
@@ -294,7 +308,8 @@ def _deployable(run: Run, dataset: Dataset) -> Result:
         for method, outcomes in zip(methods, done, strict=True)
     }
     own, rule = together(decided[MIG.name]), together(decided[RULE])
-    beats_the_rule = pooled_f1(own) > pooled_f1(rule) and mean_f1(own) >= mean_f1(rule)
+    can_err = bool(rule.score[~rule.truth].any())
+    beats_the_rule = can_err and pooled_f1(own) > pooled_f1(rule) and mean_f1(own) >= mean_f1(rule)
     _save(run, survey, done[0], beats_the_rule)
     by_rule, learnt = f1_by_source(rule), done[0][0].learnt
     assert learnt
@@ -309,7 +324,7 @@ def _deployable(run: Run, dataset: Dataset) -> Result:
         Tested(each.truth.astype(np.int64), np.column_stack([1 - each.score, each.score]))
         for each in decided[MIG.name]
     ]
-    notes = [_MEASURES, verdict(beats_the_rule), *survey.notes]
+    notes = [_MEASURES, *[_CANNOT_ERR] * (not can_err), verdict(beats_the_rule), *survey.notes]
     facts = learnt.facts | {"features": HOST_FEATURES, "beats_the_rule": beats_the_rule}
     return Result("hosts", CLASSES, tested, tables | learnt.tables, facts, notes)
 
