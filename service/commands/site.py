@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +14,6 @@ from flowsight.service.api.incident_routes import add_incident_routes
 from flowsight.service.api.inference_routes import add_inference_routes
 from flowsight.service.api.listening import Server
 from flowsight.service.api.normal_routes import add_normal_routes
-from flowsight.service.api.score import score_body
-from flowsight.service.demo import demo_capture
 from flowsight.service.hosts.networks import site_networks
 from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.inference.versions import Versions
@@ -26,6 +23,7 @@ from flowsight.service.live.buffer import Buffer
 from flowsight.service.live.privileges import account, become
 from flowsight.service.live.sensor import CaptureSettings, Sensor
 from flowsight.service.live.site import Site
+from flowsight.service.live.warm_requests import warm_requests
 from flowsight.service.live.warm_up import warm_up
 from flowsight.service.live.watch import Watch
 from flowsight.service.metrics import Metrics
@@ -92,7 +90,7 @@ def run_site(
         describe_inputs(app)
         server, watch = Server(app, port), Watch(model)
         warm_up(model)
-        score_body(io.BytesIO(demo_capture()), model, policy.layout)
+        warm_requests(model, policy.layout)
 
         def detect(batch: Batch) -> None:
             with metrics.stage("detect").time():

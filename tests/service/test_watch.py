@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import HOUR, calls, hours_of_work, login, recorded, upload
 from services import until
-from support import captures_of, flows_of
+from support import captures_of, flows_of, run
 
 from flowsight.capture.schema import SECOND
 from flowsight.models.features import ROW, to_rows
@@ -186,18 +186,23 @@ def test_a_worker_that_lost_its_lease_cannot_commit(services, model, rows):
 def test_nothing_is_compiled_or_imported_after_the_warm_up(tmp_path):
     """After root is dropped the compiler, its cache and the libraries may be out of reach."""
     script = """
-import io, itertools, pathlib, sys
+import contextlib, io, itertools, pathlib, sys
 from numba.core import event
 from flowsight.service.live.warm_up import *
+from flowsight.service.live.warm_requests import FlowsightError, warm_requests
 from flowsight.models.runtime import load_model
 from flowsight.service.demo import demo_capture
+from flowsight.service.hosts.networks import site_networks
+from flowsight.service.hosts.outlook import Outlook
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.api.score import score_body
 hours = itertools.count()
-model, store = load_model(), Store(pathlib.Path(sys.argv[1]), Policy(Layout()), lambda: 3600 * next(hours))
+model = load_model().judging((part, "network") for part in ("hosts", "stage", "posture"))
+store = Store(pathlib.Path(sys.argv[1]), Policy(Layout()), lambda: 3600 * next(hours), site_networks(model))
+outlook = Outlook(store)
 warm_up(model)
-score_body(io.BytesIO(demo_capture()), model, Layout())
+warm_requests(model, Layout())
 modules, news = set(sys.modules), []
 with event.install_recorder("numba:compiler_lock") as compiled:
     for size, capture in ((1, demo_capture()), (2, demo_capture()), (5000, sys.stdin.buffer.read())):
@@ -205,13 +210,25 @@ with event.install_recorder("numba:compiler_lock") as compiled:
         for flows in Meter("live", batch=size).flows(Captures([io.BytesIO(capture)], batch=size)):
             watch.add(Batch(to_rows(flows), int(flows["clock"][-1])))
             news += store.apply(watch.take()[0])
+            if news and not outlook.ranking:
+                outlook.refresh()
+        outlook.refresh()
+        list(map(outlook.describe, outlook.ranking))
     for body in (b"[]", demo_capture()[:100], demo_capture()[:900]):
         score_body(io.BytesIO(body), model, Layout())
+    for name in sys.argv[2:]:
+        with contextlib.suppress(FlowsightError), open(name, "rb") as file:
+            score_body(file, model, Layout())
 assert {"port_scan", "command_and_control", "lateral_movement"} <= {each.kind for each in news}
 assert not compiled.buffer and not set(sys.modules) - modules, set(sys.modules) - modules
 """
     day = recorded(hours_of_work(0, 28), calls(), upload(60), login(start=26 * HOUR))
-    subprocess.run([sys.executable, "-c", script, tmp_path], input=day, check=True)
+    files = [tmp_path / name for name in ("day.csv", "day.parquet", "day.pcap", "junk")]
+    files[2].write_bytes(day)
+    files[3].write_bytes(b"\xffjunk")
+    for file in files[:2]:
+        assert run("flows", files[2], "-o", file).returncode == 0
+    subprocess.run([sys.executable, "-c", script, tmp_path, *files], input=day, check=True)
 
 
 def test_a_sender_fills_the_gap_when_redis_comes_back_without_its_last_writes(services, rows):
