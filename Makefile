@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SHIPPED := models/checkpoints/detector
 PACKAGES := capture models service training
 
 .PHONY: demo test lint checkpoint benchmark benchmark-gpu clean
@@ -19,16 +20,23 @@ lint: $(VENV)/.dev
 	$(foreach package,$(PACKAGES),ln -sfn ../../../$(package) build/src/flowsight/$(package);)
 	MYPYPATH=build/src $(BIN)/mypy -p flowsight
 
-# As root, with the lab's programs (docs/training.md). CAPTURES has a manifest.csv, and FLOWS is CIC-IDS2017's.
+# As root, with the lab's programs (docs/training.md). CAPTURES has a manifest.csv, FLOWS is the corrected
+# CIC-IDS2017's, and MORE_FLOWS are further labelled files for the network that scores flow by flow.
 checkpoint: $(VENV)/.dev
 	$(BIN)/python -m flowsight.training.lab.record build/lab
-	$(BIN)/flowsight train detector $(CAPTURES) build/lab $(FLOWS) -o models/checkpoints/detector
-	rm models/checkpoints/detector/report.html
+	$(BIN)/flowsight train detector $(CAPTURES) build/lab $(FLOWS) -o build/detector
+	$(BIN)/flowsight train mig $(CAPTURES) build/lab --model build/detector -o build/hosts --compare
+	$(BIN)/flowsight train cso-cnn $(CAPTURES) build/lab --model build/detector -o build/stage
+	$(BIN)/flowsight train posture $(CAPTURES) build/lab --model build/detector -o build/posture
+	$(BIN)/flowsight train gan-loop $(FLOWS) $(MORE_FLOWS) -o build/flows
+	cp $(addprefix build/detector/,*.json *.onnx *.safetensors) $(SHIPPED)
+	$(foreach part,hosts stage posture flows,cp build/$(part)/report.json build/$(part)/$(part)/* $(SHIPPED)/$(part) &&) true
 	$(BIN)/python docs/generate.py
 
 benchmark: $(VENV)/.dev
 	$(BIN)/pip install --quiet nfstream
 	$(BIN)/python benchmarks/files.py $(CAPTURES)
+	$(BIN)/python benchmarks/flow_files.py $(CAPTURES)/..
 	$(BIN)/python benchmarks/frame.py
 	$(BIN)/python benchmarks/http_score.py
 	$(BIN)/python benchmarks/live.py
@@ -46,6 +54,7 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[torch,dev]' torch==2.13.0
+	$(BIN)/pip install --quiet --no-deps --ignore-requires-python cicflowmeter==0.4.2  # it asks for 3.12, and runs on 3.11
 	touch $@ $(VENV)/.base
 
 clean:

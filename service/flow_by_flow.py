@@ -6,7 +6,6 @@ import numpy as np
 
 from flowsight.capture.errors import ModelError
 from flowsight.capture.jit import Array
-from flowsight.capture.schema import ARTEFACT
 from flowsight.models.features import FLOW_FEATURES, OWN_AT, as_bytes, to_rows
 from flowsight.models.kinds import KINDS
 from flowsight.models.levels import ON
@@ -35,12 +34,12 @@ def at_threshold(model: Model, threshold: float | None) -> Model:
 
 def verdicts_alone(part: Part, flows: Array) -> Array:
     features = as_bytes(to_rows(flows))[:, OWN_AT:].copy()
-    features[:, 0] = ON  # a broadcast or a retry is scored like any flow
+    features[:, 0] = ON  # a broadcast, a retry or the end of a close is scored like any flow
     logits = part.logits(features=features).astype(np.float64)
     if not np.isfinite(logits).all():
         raise ModelError("the flows network gives scores that are not numbers")
     odds = np.exp(np.minimum(logits[:, 1:] - logits[:, :1], 50)).sum(1)
     verdicts = np.ones(len(flows), VERDICT)
-    verdicts["score"] = np.rint(odds / (1 + odds) * SCALE) * (flows["marks"] & ARTEFACT == 0)
+    verdicts["score"] = np.rint(odds / (1 + odds) * SCALE)
     verdicts["kind"] = np.array([KINDS[name] for name in part.manifest.classes[1:]])[logits[:, 1:].argmax(1)]
     return verdicts

@@ -1,6 +1,6 @@
 """Labelled frames and their graphs, made by the code that serves them. Labels are added afterwards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -45,11 +45,28 @@ class Examples:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
-def _in_frames(painted: Painted, chosen: Array) -> Array:
-    """``[frame, row]``, from a truth for each of the batch's rows."""
+def places_of(painted: Painted) -> Array:
+    """``[frame, row]``: each row's place among the batch's, or -1 past the frame's end."""
     ends = painted.heads["end"][:, None]
     places = ends - painted.heads["size"][:, None] + np.arange(FRAME_ROWS)
-    return chosen[np.minimum(places, len(chosen) - 1)] & (places < ends)
+    return np.where(places < ends, places, -1)
+
+
+def _in_frames(painted: Painted, chosen: Array) -> Array:
+    """``[frame, row]``, from a truth for each of the batch's rows."""
+    return np.append(chosen, False)[places_of(painted)]
+
+
+def linked(batches: Iterable[Painted], hosts: int) -> Iterator[tuple[Painted, Array, Array]]:
+    """Each batch with its graphs: ``[frame, node]``, how many frames before this one each node is, and their edges."""
+    graphs, count = Graphs(1, min(hosts, HOSTS_PER_SHARD)), 0
+    for painted in batches:
+        # In place of an embedding each frame gets its own number, so that the graphs come back as numbers.
+        numbers = np.arange(count + 1, count + 1 + len(painted.heads), dtype=np.float32)[:, None]
+        neighbours, adjacency = graphs.link(painted.heads, painted.nodes, numbers)
+        count += len(numbers)
+        ages = np.where(neighbours[..., 0] > 0, numbers - neighbours[..., 0], 0)
+        yield painted, ages.astype(np.int64), adjacency.astype(bool)
 
 
 def _is_background(rows: Array) -> Array:
@@ -59,13 +76,8 @@ def _is_background(rows: Array) -> Array:
 def examples_of(
     flows: Array, capture: Labelled, number: int, fold: int, kinds: Sequence[Kind]
 ) -> Iterator[Examples]:
-    graphs, count = Graphs(1, min(2 * len(flows) + 1, HOSTS_PER_SHARD)), 0
-    for frames in frames_of([flows], len(flows)):
-        painted = paint(frames, kind_bits(kinds))
-        # In place of an embedding each frame gets its own number, so that the graphs come back as numbers.
-        numbers = np.arange(count + 1, count + 1 + len(painted.heads), dtype=np.float32)[:, None]
-        neighbours, adjacency = graphs.link(painted.heads, painted.nodes, numbers)
-        count += len(numbers)
+    batches = (paint(frames, kind_bits(kinds)) for frames in frames_of([flows], len(flows)))
+    for painted, ages, adjacency in linked(batches, 2 * len(flows) + 1):
         rows = painted.rows
         is_doubtful = bool(capture.kinds) & ~_is_background(rows)  # a victim may be spreading it, unlabelled
         is_attack = (
@@ -80,10 +92,10 @@ def examples_of(
             right_kinds=right_kinds,
             usable=(right_kinds != 0) | ~(painted.row_kinds * _in_frames(painted, is_doubtful)).any(1),
             attack_rows=attack_rows,
-            ages=np.where(neighbours[..., 0] > 0, numbers - neighbours[..., 0], 0).astype(np.int64),
-            adjacency=adjacency.astype(bool),
-            capture=np.full(len(numbers), number),
-            fold=np.full(len(numbers), fold),
+            ages=ages,
+            adjacency=adjacency,
+            capture=np.full(len(ages), number),
+            fold=np.full(len(ages), fold),
         )
 
 

@@ -32,6 +32,7 @@ class Labelled:
     credit: str = ""
     licence: str = ""
     is_tested: bool = True
+    labels_rows: bool = False  # a file of flows with a label each, rather than one label for the whole
 
 
 def _name(text: str) -> str:

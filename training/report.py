@@ -25,6 +25,7 @@ _TITLES = {
     "one_way": "With only the originators' packets",
     "calibrated": "Calibrated on the first half of each long benign capture",
     "calibrated_loosely": "The same, at the loosest budget's threshold",
+    "dialects": "Each capture as a flow file of each dialect",
     "left_out": "Each kind when it is left out of training",
     "simulated_week": "A simulated week of an office",
     "too_small_to_learn_from": "Too small to learn from",

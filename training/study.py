@@ -18,6 +18,8 @@ from flowsight.models.network import MCGCN, WIDTH
 from flowsight.models.runtime import Model
 from flowsight.models.torch_runtime import TorchRuntime
 from flowsight.training import office, trials
+from flowsight.training.dialect_trials import dialect_trials
+from flowsight.training.dialects import MASKS
 from flowsight.training.evaluation import (
     BUDGETS,
     FALSE_ALARM_BUDGET,
@@ -148,11 +150,8 @@ class Study:
         def run(fold: int) -> tuple[dict[str, Counter[str]], office.Department]:
             model = self.model(networks[Folds([fold])], f"fold {fold}", held_out.threshold(fold))
             tests, random = self.tests_of(fold), np.random.default_rng([self.seed, fold])
-            one_way = [
-                Test(capture, _live_flows(origin, True))
-                for capture, origin in self._tested
-                if capture.fold == fold
-            ]
+            own = [(capture, origin) for capture, origin in self._tested if capture.fold == fold]
+            one_way = [Test(capture, _live_flows(origin, True)) for capture, origin in own]
             counts = {
                 "mixed": trials.mixed(model, tests, random),
                 "one_way": Counter(summarise([trials.outcome(model, test) for test in one_way])),
@@ -162,7 +161,8 @@ class Study:
                 ),
             }
             size = self.schedule.office_hosts // len(self.folds)
-            return counts, office.department(model, tests, self.folds.index(fold), size, random)
+            department = office.department(model, tests, self.folds.index(fold), size, random)
+            return counts | dialect_trials(model, own, random), department
 
         totals: dict[str, Counter[str]] = {}
         results = each("Trials", run, self.folds)
@@ -170,6 +170,6 @@ class Study:
             for name, values in counts.items():
                 totals.setdefault(name, Counter()).update(values)
         week = {"hosts": self.schedule.office_hosts} | office.week([department for _, department in results])
-        return {name: {key: int(n) for key, n in counts.items()} for name, counts in totals.items()} | {
-            "simulated_week": week
-        }
+        figures = {name: {key: int(n) for key, n in counts.items()} for name, counts in totals.items()}
+        dialects = {name: figures.pop(f"dialect_{name}") for name in MASKS}
+        return figures | {"dialects": dialects, "simulated_week": week}

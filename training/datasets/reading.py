@@ -63,7 +63,7 @@ def _file_sources(files: list[Path]) -> Iterator[Labelled]:
         if path in whole[:at]:
             raise InputError(f"{file} is given twice, so it would be tested on itself")
         name = path.relative_to(os.path.commonpath([each.parent for each in whole])).as_posix()
-        yield Labelled(file, name, name, at % FOLDS, (), (), ())
+        yield Labelled(file, name, name, at % FOLDS, (), (), (), labels_rows=True)
 
 
 def _take_flows(parts: list[Part]) -> Array:

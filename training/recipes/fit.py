@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -57,8 +57,8 @@ class Task:
     network: Callable[[], nn.Module]
     train: Samples
     validation: Samples
-    loss: Callable[[nn.Module, Sequence[Tensor], Tensor], Tensor] = lambda network, inputs, targets: (
-        cross_entropy(network(*inputs), targets)
+    loss: Callable[[Any, Sequence[Tensor], Tensor], Tensor] = lambda network, inputs, targets: cross_entropy(
+        network(*inputs), targets
     )
     merit: Callable[[Tested], float] = merit
     patience: int | None = (

@@ -19,6 +19,7 @@ from flowsight.training.recipes.framing import Framed
 # Published samples thin each class differently, so whatever depends on the time between flows gives the label away.
 GAP_FEATURES = ("since_last", "since_last_alike", "regularity", "overlap", "volume")
 HEAD_WIDTH, HEAD_KNOTS = 128, 16
+HIDDEN_SHARE = 0.25  # of the features, in each training frame, so that the head leans on none
 _SAMPLE_FRAMES = 1500
 
 
@@ -69,35 +70,38 @@ class FlowNamer(nn.Module):
         self.head = nn.Sequential(nn.ReLU(), nn.Linear(HEAD_WIDTH, HEAD_WIDTH), nn.ReLU())
         self.register_buffer("kept", torch.zeros(frames, WIDTH))
         counts = torch.from_numpy(np.bincount(y, minlength=classes)).clamp(min=1)
-        self.register_buffer("weights", counts.float() ** -0.5)
+        self.register_buffer("weights", counts.float() ** -0.35)
 
     def _outputs(self, pixels: Tensor, numbers: Tensor, adjacency: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Logits of the flows' classes, of the frames' kinds, and of each flow being part of an attack."""
         embeddings, members = self.served.encoder(pixels, self._without != "convolution")
         self.kept[numbers[:, 0]] = embeddings.detach()
         edges = adjacency.float()
-        nodes = torch.cat([embeddings.unsqueeze(1), self.kept[numbers[:, 1:]]], 1) * edges.diagonal(
-            0, 1, 2
-        ).unsqueeze(2)
+        nodes = torch.cat([embeddings.unsqueeze(1), self.kept[numbers[:, 1:]]], 1)
         classifier, present = self.served.classifier, pixels[..., 0] > 0
-        gathered = classifier.gather(nodes, edges)
-        context = self.context(torch.cat([embeddings, gathered], 1))[present.nonzero()[:, 0]]
-        named = self.flow.output(self.head(self.flow.hidden(self.flow.ramps(pixels[present])) + context))
+        gathered = classifier.gather(nodes * edges.diagonal(0, 1, 2).unsqueeze(2), edges)
+        shown = functional.dropout(
+            torch.ones_like(pixels[:, 0], dtype=torch.float32), HIDDEN_SHARE, self.training
+        )
+        frame_of, ramps = present.nonzero()[:, 0], self.flow.ramps
+        flows = self.flow.hidden(ramps(pixels[present]) * shown[:, ramps.feature][frame_of])
+        named = self.flow.output(
+            self.head(flows + self.context(torch.cat([embeddings, gathered], 1))[frame_of])
+        )
         classes = named.new_zeros(*present.shape, named.shape[1]).index_put((present,), named)
         return classes, classifier.own(embeddings) + classifier.neighbourhood(gathered), members
 
-    def forward(self, pixels: Tensor, numbers: Tensor, adjacency: Tensor, *_: Tensor) -> Tensor:
-        return self._outputs(pixels, numbers, adjacency)[0]
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self._outputs(*inputs[:3])[0]
 
     def loss(self, inputs: Sequence[Tensor], targets: Tensor) -> Tensor:
         """A frame whose attack fits the outline of none of its kinds teaches only the flows' classes."""
-        pixels, numbers, adjacency, is_open, is_right = inputs
-        classes, kinds, members = self._outputs(pixels, numbers, adjacency)
+        (classes, kinds, members), (is_open, is_right) = self._outputs(*inputs[:3]), inputs[3:]
         judged, usable = targets != IGNORED, is_right.any(1)
         return (
             cross_entropy(classes, targets, self.get_buffer("weights"))
             + frame_loss(kinds[usable], is_open[usable], is_right[usable], Schedule.smoothing)
-            / len(pixels)
+            / len(kinds)
             / 2
             + functional.binary_cross_entropy_with_logits(members[judged], (targets[judged] > 0).float()) / 2
         )

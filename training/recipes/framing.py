@@ -1,17 +1,18 @@
 """Frames and graphs of one part of a split. No frame or edge reaches into another part."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from flowsight.capture.jit import Array
 from flowsight.models.frames import Painted, paint
-from flowsight.models.graphs import HOSTS_PER_SHARD, NODES, Graphs
+from flowsight.models.graphs import NODES
 from flowsight.models.kinds import Kind
 from flowsight.models.scoring import kind_bits
 from flowsight.models.views import View
-from flowsight.models.windows import FRAME, FRAME_ROWS, SMALLEST_FRAME, Frames, windows_for
+from flowsight.models.windows import FRAME, FRAME_ROWS, SMALLEST_FRAME, Frames, frames_of
+from flowsight.training.examples import linked, places_of
 from flowsight.training.recipes.fit import IGNORED
 
 _AT_ONCE = 4096  # frames
@@ -51,19 +52,9 @@ def runs_of(groups: Array, rows: Array, sizes: Array) -> Array:
 
 
 def _linked(batches: Iterable[Painted], hosts: int) -> Iterator[Framed]:
-    graphs, count = Graphs(1, min(hosts, HOSTS_PER_SHARD)), 0
-    for painted in batches:
-        ends = painted.heads["end"][:, None]
-        places = ends - painted.heads["size"][:, None] + np.arange(FRAME_ROWS)
-        members = np.where(places < ends, painted.rows["serial"][places % len(painted.rows)], -1)
-        # In place of an embedding each frame gets its own number, so that the graphs come back as numbers.
-        numbers = np.arange(count + 1, count + 1 + len(members), dtype=np.float32)[:, None]
-        neighbours, adjacency = graphs.link(painted.heads, painted.nodes, numbers)
-        count += len(numbers)
-        ages = np.where(neighbours[..., 0] > 0, numbers - neighbours[..., 0], 0).astype(np.int32)
-        yield Framed(
-            painted.pixels, members.astype(np.int32), painted.row_kinds, ages, adjacency.astype(bool)
-        )
+    for painted, ages, adjacency in linked(batches, hosts):
+        members = np.append(painted.rows["serial"], -1)[places_of(painted)].astype(np.int32)
+        yield Framed(painted.pixels, members, painted.row_kinds, ages, adjacency)
 
 
 def _painted(rows: Array, members: Array) -> Painted:
@@ -85,13 +76,13 @@ def by_originator(rows: Array, members: Array) -> Framed:
     return Framed.joined(_linked((_painted(rows, part) for part in parts), 2))
 
 
-def as_served(rows: Array, chosen: Array, kinds: Sequence[Kind]) -> list[Framed]:
-    """The frames that the windows make of those rows, in all three views."""
-    windows, own = windows_for(len(chosen)), rows[chosen]
-    own["serial"] = chosen
+def as_served(flows: Array, chosen: Array, kinds: Sequence[Kind]) -> Iterator[Framed]:
+    """The frames that the windows make of the chosen flows, in all three views."""
+    own = flows[chosen]
     own["clock"] = np.maximum.accumulate(own["clock"])  # a later file can start earlier
-    batches = (frames for step in (windows.add(own), windows.finish()) for frames in step)
-    return list(_linked((paint(frames, kind_bits(kinds)) for frames in batches), 2 * len(chosen) + 1))
+    batches = (paint(frames, kind_bits(kinds)) for frames in frames_of([own], len(own)))
+    for part in _linked(batches, 2 * len(own) + 1):
+        yield replace(part, members=np.append(chosen, -1)[part.members].astype(np.int32))
 
 
 def by_label(x: Array, members: Array, y: Array) -> Framed:

@@ -7,6 +7,7 @@ import numpy as np
 
 from flowsight.models.flow_network import FlowMlp
 from flowsight.training.datasets.dataset import Dataset
+from flowsight.training.dialects import as_addressless_rows
 from flowsight.training.recipes.baselines import FOREST
 from flowsight.training.recipes.columns import Columns, address_bits, metered, min_max, published
 from flowsight.training.recipes.fit import Hyper
@@ -26,10 +27,24 @@ def _paper_columns(dataset: Dataset) -> Columns:
     return columns.beside(address_bits(dataset)) if dataset.has_addresses else columns
 
 
+def _metered_columns(dataset: Dataset, seed: int) -> Columns:
+    """The network is to score files without addresses, so half of the captures' flows are as those have them."""
+    random, is_capture = (
+        np.random.default_rng(seed),
+        np.array([not each.labels_rows for each in dataset.sources]),
+    )
+    columns = metered(dataset)
+    if len(chosen := np.flatnonzero(is_capture[dataset.source] & (random.random(len(dataset)) < 0.5))):
+        columns.x[chosen] = metered(
+            replace(dataset, flows=as_addressless_rows(dataset.flows[chosen], random))
+        ).x
+    return columns
+
+
 def train(run: Run, dataset: Dataset) -> Result:
     settings = run.settings
     dataset, notes = sized(run, dataset)
-    columns = _paper_columns(dataset) if settings.is_paper else metered(dataset)
+    columns = _paper_columns(dataset) if settings.is_paper else _metered_columns(dataset, settings.seed)
     classes, kinds, y = targets(run, dataset)
     batch = min(BATCH, max(len(y) // 64, 8))
     hyper = Hyper(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowsight.capture.jit import Array
+from flowsight.models.checkpoint import digest
 from flowsight.training.mf_cgan import STEPS
 from flowsight.training.recipes.balancing import (
     CLASS_GAN,
@@ -82,8 +83,8 @@ def _steps(run: Run) -> int:
     return QUICK_STEPS if run.settings.quick else STEPS
 
 
-def balanced(run: Run, name: str, pool: Pool, method: str) -> Extra:
-    """Any method but the loop, which needs a task."""
+def balanced(run: Run, pool: Pool, method: str) -> Extra:
+    """Any method but the loop, which needs a task. Rivals that have the same pool share the work."""
     if method == "none":
         return nothing_for(pool)
 
@@ -92,7 +93,7 @@ def balanced(run: Run, name: str, pool: Pool, method: str) -> Extra:
             return by_gan(pool, shortfall(pool.y), run.settings.seed, _steps(run))
         return by_smote(pool, method, run.settings.seed)
 
-    return Extra(*run.journal.remembered((name, method), draw))
+    return Extra(*run.journal.remembered((method, [digest(each.tobytes()) for each in pool]), draw))
 
 
 def _class_rows(run: Run, name: str, pool: Pool, label: int, rounds: int) -> list[Extra]:
@@ -148,7 +149,7 @@ def learn(run: Run, name: str, task_with: Callable[[Extra], Task], pool: Pool, p
             run, name, task_with, pool, hyper
         )
     else:
-        extra = balanced(run, name, pool, balance)
+        extra = balanced(run, pool, balance)
     task = task_with(extra)
     if search != "none":
         hyper, tables[f"Trials of the {search} search"] = searched(run, name, task, hyper, search)

@@ -1,20 +1,13 @@
 """The ``mc-gcn`` recipe: frames of each originator's flows, balanced by MF-CGAN, through MC-GCN."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from sklearn import preprocessing
 
-from flowsight.capture.jit import Array
-from flowsight.models.features import OWN_AT, as_bytes, to_rows
 from flowsight.models.flow_network import FlowMlp
-from flowsight.models.kinds import Kind
-from flowsight.models.scoring import kind_bits
-from flowsight.models.windows import FRAME_ROWS
 from flowsight.training.datasets.dataset import Dataset
 from flowsight.training.recipes import resampling_study
-from flowsight.training.recipes.balancing import Extra
 from flowsight.training.recipes.baselines import FOREST
 from flowsight.training.recipes.columns import (
     Columns,
@@ -22,20 +15,18 @@ from flowsight.training.recipes.columns import (
     least_correlated,
     metered,
     published,
-    rows_of,
     stratified,
     subset,
 )
 from flowsight.training.recipes.figures import row
-from flowsight.training.recipes.fit import Hyper, Task, predict
+from flowsight.training.recipes.fit import Hyper
 from flowsight.training.recipes.flow_by_flow import save_flow_part, targets
-from flowsight.training.recipes.flow_naming import HEAD_KNOTS, HEAD_WIDTH, FlowNamer, FrameSamples
-from flowsight.training.recipes.framing import Framed, as_served, by_label, by_originator, runs_of
-from flowsight.training.recipes.learn import Plan, balanced, epochs_for, learn
+from flowsight.training.recipes.flow_naming import HEAD_KNOTS, HEAD_WIDTH, FlowNamer
+from flowsight.training.recipes.framer import BALANCE, LEARNING_RATE, QUICK_STEPS, STEPS, Framer, Variant
+from flowsight.training.recipes.learn import Plan, balanced, epochs_for
 from flowsight.training.recipes.rowwise import (
     SIDE_BY_SIDE,
     Learner,
-    Outcome,
     Rowwise,
     pool_of,
     sized,
@@ -43,25 +34,12 @@ from flowsight.training.recipes.rowwise import (
 )
 from flowsight.training.recipes.run import Result, Run
 from flowsight.training.recipes.serving import save_detector
-from flowsight.training.recipes.splits import Split, at_most
 
 SAMPLED_SHARE, WHOLE_UP_TO, SELECTED = (
     0.2,
     10_000,
     50,
 )  # a class of one file is sampled only past that many rows
-LEARNING_RATE, BATCH = 0.005, 32  # the paper's
-STEPS, QUICK_STEPS = 2400, 150
-BALANCE = "mf-cgan"
-FRAMES_WANTED = 6000  # a small data set is cut in several ways to reach about this many
-MOST_SERVED_ROWS = 200_000
-
-
-class Variant(NamedTuple):
-    name: str
-    without: str = ""
-
-
 VARIANTS = (
     Variant("MC-GCN"),
     Variant("Without attention", "attention"),
@@ -77,100 +55,13 @@ def _paper_columns(dataset: Dataset, seed: int) -> Columns:
     return columns._replace(x=x.clip(-20, 20).astype(np.float32))
 
 
-def _hosts(rows: Rowwise) -> Array:
-    """Of each row. The paper has no rule for a file without addresses, so there its classes stand in for them."""
-    dataset = rows.dataset
-    if not dataset.has_addresses:
-        return rows.y.astype(np.int64)
-    keys = dataset.flows["src_hi"] * 0x2545F4914F6CDD1D + dataset.flows["src_lo"] * 0x10001F + dataset.source
-    return np.unique(keys, return_inverse=True)[1]
-
-
-@dataclass(frozen=True)
-class Framer:
-    rows: Rowwise
-    kinds: list[tuple[Kind, ...]]  # of each class
-
-    @property
-    def served_kinds(self) -> list[Kind]:
-        return sorted({each[0] for each in self.kinds[1:]})
-
-    def _cut(self, data: Array, y: Array, hosts: Array, chosen: Array, sizes: Array) -> Framed:
-        members = runs_of(hosts[chosen], chosen, sizes)
-        return by_label(data, members, y) if self.rows.run.settings.is_paper else by_originator(data, members)
-
-    def _training(self, data: Array, y: Array, hosts: Array, real: Array) -> Framed:
-        """Whole frames, then shorter ones of all rows or of some, then the frames that the service would make."""
-        settings, dataset = self.rows.run.settings, self.rows.dataset
-        random, whole = np.random.default_rng(settings.seed), np.array([FRAME_ROWS])
-        synthetic = np.arange(len(dataset), len(y))
-        parts = [self._cut(data, y, hosts, each, whole) for each in (real, synthetic) if len(each)]
-        for number in range(1 if settings.quick else min(FRAMES_WANTED // len(parts[0]), 8)):
-            some = at_most(real, y, max(len(real) >> number % 4 * 2, 1), number)
-            parts.append(self._cut(data, y, hosts, some, random.integers(4, FRAME_ROWS + 1, 16)))
-        if not settings.is_paper:
-            some = (
-                real
-                if len(real) <= MOST_SERVED_ROWS
-                else real[np.arange(len(real)) // 2000 % (len(real) // MOST_SERVED_ROWS + 1) == 0]
-            )
-            served = to_rows(dataset.flows[some])
-            for part in as_served(served, np.arange(len(some)), self.served_kinds):
-                parts.append(replace(part, members=np.where(part.members >= 0, some[part.members], -1)))
-        return Framed.joined(parts)
-
-    def outcome(self, variant: Variant, title: str, split: Split) -> Outcome:
-        rows, run = self.rows, self.rows.run
-        (names, x), hosts = rows.columns(split), _hosts(rows)
-        data, pool = (
-            x if run.settings.is_paper else rows_of(rows.dataset),
-            pool_of(rows.dataset, x, rows.y, split.train),
-        )
-        kinds, bits = np.array(self.served_kinds), np.array([kind_bits(each) for each in self.kinds])
-        validation, test = (
-            self._cut(data, rows.y, hosts, each, np.array([FRAME_ROWS])) for each in split[1:]
-        )
-        validating = FrameSamples(validation, rows.y, bits, kinds, 0)
-
-        def task_with(extra: Extra) -> Task:
-            like, new = split.train[extra.like], extra.x
-            if not run.settings.is_paper:
-                new = data[like]
-                as_bytes(new)[:, OWN_AT:] = np.rint(extra.x)
-            y = np.concatenate([rows.y, rows.y[like]])
-            frames = self._training(
-                np.concatenate([data, new]), y, np.concatenate([hosts, hosts[like]]), split.train
-            )
-            held = len(validation) + len(test)
-            taught = frames.targets(y)[frames.members >= 0]
-            return Task(
-                lambda: FlowNamer(
-                    frames, held + len(frames), len(kinds), taught, len(rows.classes), variant.without
-                ),
-                FrameSamples(frames, y, bits, kinds, held),
-                validating,
-                loss=lambda network, inputs, targets: FlowNamer.loss(network, inputs, targets),  # type: ignore[arg-type]
-                weight_decay=0.01,
-            )
-
-        frames = max(len(split.train) // FRAME_ROWS, 500 if run.settings.quick else FRAMES_WANTED)
-        hyper = Hyper(
-            LEARNING_RATE, BATCH, epochs_for(QUICK_STEPS if run.settings.quick else STEPS, BATCH, frames)
-        )
-        learnt = learn(run, f"{variant.name}, {title}", task_with, pool, Plan(hyper, BALANCE))
-        testing = FrameSamples(test, rows.y, bits, kinds, len(validation))
-        return Outcome(
-            learnt, names, *(predict(learnt.fitted.network, each) for each in (validating, testing))
-        )
-
-
 def _balanced_first(rows: Rowwise, columns: Columns) -> Rowwise:
     """The paper balances and then splits, so that synthetic rows are tested on."""
     run, everything = rows.run, np.arange(len(rows.y))
     if (method := run.settings.balance or BALANCE) == "gan-loop":
         return rows
     pool = pool_of(rows.dataset, columns.x, rows.y, everything)
-    extra = balanced(run, "all rows", pool, method)
+    extra = balanced(run, pool, method)
     x, y = with_extra(pool, extra)
     dataset = subset(rows.dataset, np.concatenate([everything, extra.like]))
     return Rowwise(_unbalanced(run), dataset, rows.classes, y, lambda _: columns._replace(x=x))

@@ -1,72 +1,20 @@
 """The ``posture`` recipe: MLP-GCN on the paper's task of classifying records, and on ours of grading windows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
-import torch
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import QuantileTransformer
-from torch import Tensor, nn
 
-from flowsight.capture.jit import Array
-from flowsight.models.flow_network import Ramps
-from flowsight.models.posture import VARIANTS, Posture
+from flowsight.models.posture import VARIANTS
 from flowsight.training.datasets.dataset import BENIGN, Dataset
 from flowsight.training.recipes.baselines import BOOSTING, FOREST
 from flowsight.training.recipes.columns import metered, min_max, most_important, published
 from flowsight.training.recipes.fit import Hyper
 from flowsight.training.recipes.learn import Plan, epochs_for
+from flowsight.training.recipes.posture_levels import train_levels
+from flowsight.training.recipes.record_graphs import Neighbourhoods, RecordGrader
 from flowsight.training.recipes.rowwise import SIDE_BY_SIDE, Learner, Rowwise, sized
 from flowsight.training.recipes.run import Result, Run
 
-SELECTED, NEIGHBOURS = 50, 3
-LEARNING_RATE, BATCH, WIDTH, KNOTS = 0.003, 256, 96, 24
-STEPS, QUICK_STEPS = 6000, 150
-MOST_CANDIDATES = 10_000  # training rows among which neighbours are sought
-
-
-@dataclass(frozen=True)
-class Neighbourhoods:
-    """A record's graph: itself as node 0, and edges to it from the training rows nearest by rank. No label counts."""
-
-    x: Array
-    y: Array
-    candidates: Array
-    nearest: Array
-
-    @classmethod
-    def of(cls, train: Array, x: Array, y: Array) -> "Neighbourhoods":
-        candidates = train[:: len(train) // MOST_CANDIDATES + 1]
-        ranks = QuantileTransformer(n_quantiles=min(64, len(candidates)), subsample=None).fit(candidates)
-        search = NearestNeighbors(n_neighbors=min(NEIGHBOURS + 1, len(candidates)), algorithm="brute")
-        found = search.fit(ranks.transform(candidates)).kneighbors(ranks.transform(x), return_distance=False)
-        return cls(x, y, candidates, found[:, 1:])  # for a training row, the nearest can be itself
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def take(self, chosen: Array) -> tuple[Sequence[Array], Array]:
-        return [np.concatenate([self.x[chosen, None], self.candidates[self.nearest[chosen]]], 1)], self.y[
-            chosen
-        ]
-
-
-class RecordGrader(nn.Module):
-    """``[record, node, feature]`` → logits ``[record, class]``. Without a graph, node 0 stands alone."""
-
-    def __init__(self, sample: Tensor, variant: str) -> None:
-        super().__init__()
-        self.ramps, self._nodes = Ramps(sample, KNOTS), 1 if variant == "MLP" else None
-        self.dropout = nn.Dropout(0.1)
-        self.posture = Posture(self.ramps.width + 1, 2, variant, WIDTH)
-
-    def forward(self, nodes: Tensor) -> Tensor:
-        x = self.ramps(nodes[:, : self._nodes])
-        edges = torch.eye(x.shape[1], device=x.device).repeat(len(x), 1, 1)
-        is_own = edges[:, :, :1].clone()
-        edges[:, 0] = 1
-        return self.posture(torch.cat([x, 8 * is_own], 2), edges)
+SELECTED, LEARNING_RATE, BATCH = 50, 0.003, 256
+STEPS, QUICK_STEPS = 4500, 150
 
 
 def _records(run: Run, dataset: Dataset) -> Result:
@@ -101,8 +49,6 @@ def _records(run: Run, dataset: Dataset) -> Result:
 def train(run: Run, dataset: Dataset) -> Result:
     if run.settings.is_paper or not (dataset.has_addresses and dataset.has_times):
         return _records(run, dataset)
-    from flowsight.training.recipes.posture_levels import train_levels
-
     result = train_levels(run, dataset)
     if run.settings.compare:
         result.tables["The paper's task: each flow, attack or benign"] = _records(run, dataset).tables[

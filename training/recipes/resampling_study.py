@@ -23,7 +23,7 @@ def compare_balancing(rows: Rowwise) -> list[dict[str, Any]]:
             (train, _, test), x = splits[job[1]], rows.columns(splits[job[1]]).x
             sample, test = (at_most(each, y, most, run.settings.seed, evenness=0.3) for each in (train, test))
             pool = pool_of(rows.dataset, x, y, sample)
-            grown = with_extra(pool, balanced(run, f"sample {job[1]}", pool, job[0]))
+            grown = with_extra(pool, balanced(run, pool, job[0]))
             return [
                 y[test],
                 *(

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from flowsight.capture.errors import FlowsightError, InputError
 from flowsight.models.checkpoint import CALIBRATION, CLASSIFIER, ENCODER, MANIFEST, SHIPPED, WEIGHTS
@@ -25,7 +26,7 @@ from flowsight.training.credits import credits_of
 from flowsight.training.datasets.dataset import Dataset
 from flowsight.training.datasets.reading import read_dataset
 from flowsight.training.journal import Journal, install
-from flowsight.training.recipes.figures import figures
+from flowsight.training.recipes.figures import figures, row
 from flowsight.training.recipes.run import RECORD, Result, Run
 from flowsight.training.recipes.settings import Settings
 from flowsight.training.recipes.splits import way_to_split
@@ -63,6 +64,7 @@ def _report(recipe: str, settings: Settings, dataset: Dataset, result: Result) -
     way, counts = way_to_split(dataset, settings), Counter(dataset.labels.tolist())
     notes = [_PAPER] * settings.is_paper + [_RANDOM] * (way == "random")
     notes += [_NO_TIMES] * (way == "time" and not dataset.has_times)
+    folds = [row(f"fold {at + 1}", [each]) for at, each in enumerate(result.tested)]
     return {
         "recipe": recipe,
         "protocol": settings.protocol,
@@ -78,7 +80,7 @@ def _report(recipe: str, settings: Settings, dataset: Dataset, result: Result) -
         },
         "training": result.facts,
         **figures(result.tested, result.classes),
-        "tables": result.tables,
+        "tables": result.tables | ({"Fold by fold": folds} if len(folds) > 1 else {}),
     }
 
 
@@ -101,7 +103,10 @@ def train(
         raise InputError(
             f"every flow is labelled {dataset.classes[present[0]]!r}; training needs two classes or more"
         )
-    torch.set_num_threads(1)  # fits run side by side, and sums add up the same on any number of cores
+    if present[0] and not settings.is_paper:
+        raise InputError("no flow is labelled benign, so a model of these would call everything an attack")
+    torch.set_num_threads(1)
+    module = importlib.import_module(f"{__package__}.{recipe.replace('-', '_')}")
     chosen = asdict(replace(settings, model=None))
     journal = Journal(folder, (recipe, chosen, detector), [source.path for source in dataset.sources])
     provenance = {
@@ -118,7 +123,8 @@ def train(
         provenance | credits_of(dataset.sources),
     )
     try:
-        result = importlib.import_module(f"{__package__}.{recipe.replace('-', '_')}").train(run, dataset)
+        with threadpool_limits(1):  # fits run side by side, and sums add up the same on any number of cores
+            result = module.train(run, dataset)
     except InputError:
         journal.discard()
         raise
