@@ -172,8 +172,3 @@ def as_addressless_rows(flows: Array, random: Generator) -> Array:
     for name in (*_KEPT[1:], "src_port"):
         out[name] = 0
     return out
-
-
-def random_mask(random: Generator) -> Mask:
-    mask = MASKS[str(random.choice(list(MASKS)))]
-    return mask._replace(is_padded=mask.is_padded and random.random() < 0.7)

@@ -8,23 +8,18 @@ from numpy.random import Generator
 
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import Expiry
-from flowsight.capture.slices import sliced
 from flowsight.models.frames import Painted, paint
 from flowsight.models.graphs import HOSTS_PER_SHARD, Graphs
 from flowsight.models.kinds import Kind
 from flowsight.models.scoring import kind_bits
 from flowsight.models.windows import FRAME_ROWS, frames_of
-from flowsight.training.dialects import Mask, flows_through, packets_through, random_mask
 from flowsight.training.evaluation import is_among
 from flowsight.training.labelled_flows import THINNED_KINDS, respace
 from flowsight.training.manifest import EVERY_FOLD, Labelled
 from flowsight.training.material import Material
 from flowsight.training.mixing import BACKGROUND, overlay, subject
 from flowsight.training.scenarios import simulate
-from flowsight.training.variations import Traffic, metered, timed, vary
-
-MASKED_SHARE = 0.3  # of the variations, which are read back from some CICFlowMeter's file
-UNSLICED_SHARE = 0.05  # which our meter cuts as CICFlowMeter does, as JSON flows may be
+from flowsight.training.variations import Traffic, metered, vary
 
 
 @dataclass(frozen=True)
@@ -99,17 +94,13 @@ def examples_of(
         )
 
 
-def varied_flows(material: Material, expiry: Expiry, random: Generator, mask: Mask | None = None) -> Array:
-    """``mask`` takes the place of ``expiry``, unless its tool would have written nothing."""
+def varied_flows(material: Material, expiry: Expiry, random: Generator) -> Array:
     capture, origin = material
     if isinstance(origin, np.ndarray):
-        is_thinned = not capture.is_tested and bool(THINNED_KINDS & set(capture.kinds[:1]))
-        flows = respace(origin, random, is_thinned)
-        return sliced(flows_through(mask, flows) if mask else flows).flows
-    traffic = vary(origin if isinstance(origin, Traffic) else simulate(origin, random), random)
-    if mask and len(flows := packets_through(mask, timed(traffic, random))):
-        return sliced(flows).flows
-    return metered(traffic, expiry, random)
+        return respace(origin, random, not capture.is_tested and bool(THINNED_KINDS & set(capture.kinds[:1])))
+    return metered(
+        vary(origin if isinstance(origin, Traffic) else simulate(origin, random), random), expiry, random
+    )
 
 
 def _repeats(material: Material) -> int:
@@ -144,15 +135,13 @@ def build_examples(
         parts += examples_of(metered(origin, "live", random), capture, number, capture.fold, kinds)
     for variation in range(variations * _repeats(materials[number])):
         random = np.random.default_rng([seed, number, variation + 1])  # so one background changes no other
-        policy = random.random()
-        expiry: Expiry = "cicflowmeter" if policy < MASKED_SHARE + UNSLICED_SHARE else "live"
-        mask = random_mask(random) if policy < MASKED_SHARE else None
-        flows, fold = varied_flows(materials[number], expiry, random, mask), capture.fold
+        expiry: Expiry = "cicflowmeter" if random.random() < 0.25 else "live"
+        flows, fold = varied_flows(materials[number], expiry, random), capture.fold
         if backgrounds and random.random() < 0.5:
             back = backgrounds[int(random.integers(len(backgrounds)))]
             host, end = subject(capture, flows)
             flows, fold = (
-                overlay(flows, host, varied_flows(back, expiry, random, mask), end, random),
+                overlay(flows, host, varied_flows(back, expiry, random), end, random),
                 back.capture.fold,
             )
         parts += examples_of(flows, capture, number, fold, kinds)

@@ -124,13 +124,7 @@ def vary(traffic: Traffic, random: Generator) -> Traffic:
     return traffic.only(~lost)
 
 
-def timed(traffic: Traffic, random: Generator) -> Array:
-    """The packets in order, from some moment of a second."""
+def metered(traffic: Traffic, expiry: Expiry, random: Generator) -> Array:
     packets = traffic.packets.take(np.argsort(traffic.packets["time_ns"], kind="stable"))
     packets["time_ns"] += 10**18 + random.integers(_NS) - packets["time_ns"][0]
-    return packets
-
-
-def metered(traffic: Traffic, expiry: Expiry, random: Generator) -> Array:
-    packets = timed(traffic, random)
     return joined(Meter(expiry, max(len(packets), 16)).flows([packets]))
