@@ -27,7 +27,7 @@ checkpoint: $(VENV)/.dev
 	$(BIN)/flowsight train detector $(CAPTURES) build/lab $(FLOWS) -o build/detector
 	$(BIN)/flowsight train mig $(CAPTURES) build/lab --model build/detector -o build/hosts --compare
 	$(BIN)/flowsight train cso-cnn $(CAPTURES) build/lab --model build/detector -o build/stage
-	$(BIN)/flowsight train posture $(CAPTURES) build/lab --model build/detector -o build/posture
+	$(BIN)/flowsight train posture $(CAPTURES) build/lab --model build/detector -o build/posture --compare
 	$(BIN)/flowsight train gan-loop $(CAPTURES) build/lab $(FLOWS) $(MORE_FLOWS) -o build/flows --split random --balance none --epochs 60
 	cp $(addprefix build/detector/,*.json *.onnx *.safetensors) $(SHIPPED)
 	$(foreach part,hosts stage posture flows,cp build/$(part)/report.json build/$(part)/$(part)/* $(SHIPPED)/$(part) &&) true

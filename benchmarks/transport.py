@@ -17,8 +17,8 @@ from flowsight.capture.meter import Meter
 from flowsight.capture.sources import Captures
 from flowsight.models.features import to_rows
 from flowsight.service.lifecycle import Lifecycle
-from flowsight.service.live.batches import Batch
-from flowsight.service.live.buffer import PERIOD, join_rows
+from flowsight.service.live.batches import Batch, join_rows
+from flowsight.service.live.buffer import PERIOD
 from flowsight.service.metrics import Metrics
 from flowsight.service.transport.layout import Streams
 from flowsight.service.transport.publisher import Publisher

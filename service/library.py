@@ -22,7 +22,7 @@ from flowsight.models.runtime import Model, load_model
 from flowsight.models.scoring import kind_bits
 from flowsight.models.windows import FRAME_ROWS, frames_of
 from flowsight.service.incidents.home import PRIVATE_NETWORKS, Layout, Networks, Roles
-from flowsight.service.incidents.records import Coverage, Incident
+from flowsight.service.incidents.records import Coverage, Host, Incident
 from flowsight.service.outputs.scores_file import SCORES, ScoreTable
 from flowsight.service.pipeline import Analysis
 from flowsight.service.scanning import scan_captures
@@ -36,6 +36,7 @@ class Scan:
     leads: pa.Table
     scores: pa.Table
     coverage: Coverage
+    hosts: pa.Table
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,9 @@ def _check(captures: Captures) -> None:
         warnings.warn(warning, stacklevel=3)
 
 
-def _table(incidents: Iterable[Incident]) -> pa.Table:
-    rows = [asdict(incident) for incident in incidents]
-    return pa.table({field.name: [row[field.name] for row in rows] for field in fields(Incident)})
+def _table(records: Iterable[Incident | Host], kind: type[Incident | Host] = Incident) -> pa.Table:
+    rows = [asdict(record) for record in records]
+    return pa.table({field.name: [row[field.name] for row in rows] for field in fields(kind)})
 
 
 def read_flows(*inputs: Input, expiry: Expiry = "cicflowmeter") -> pa.Table:
@@ -97,4 +98,6 @@ def scan(
     report = scan_captures(captures, analysis, tap=table.tap)
     scores = pa.Table.from_batches(table.groups(analysis), SCORES)
     _check(captures)
-    return Scan(_table(report.incidents), _table(report.leads), scores, report.coverage)
+    return Scan(
+        _table(report.incidents), _table(report.leads), scores, report.coverage, _table(report.hosts, Host)
+    )

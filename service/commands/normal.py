@@ -14,6 +14,7 @@ from flowsight.capture.files import replacing
 from flowsight.capture.inputs import Inputs
 from flowsight.capture.meter import Meter
 from flowsight.models.checkpoint import CALIBRATION, MANIFEST, SHIPPED, read_checkpoint
+from flowsight.models.parts import PARTS
 from flowsight.models.runtime import load_model
 from flowsight.service.commands.terminal import reading, report_problems, require_some_input
 from flowsight.service.incidents.home import Layout
@@ -71,7 +72,8 @@ def write_calibration(
         raise InputError("the inputs hold no flows to learn from")
     assert result.model.calibration
     files = read_checkpoint(source).files | {CALIBRATION: result.model.calibration, MANIFEST: manifest}
-    for name, content in files.items():
+    parts = {file for name in PARTS for file in (source / name).glob("*") if file.is_file()}
+    for name, content in ({file.relative_to(source): file.read_bytes() for file in parts} | files).items():
         _write(output / name, content)
     found = overview(Review(layout, normal_of(result.model.calibration)), network.threshold, None, 0)
     place = printable(str(output))
@@ -92,12 +94,14 @@ def write_calibration(
 
 
 @contextlib.contextmanager
-def _opened(state: Path, calibration: Path | None, policy: Policy, changes: bool) -> Iterator[Normal]:
+def _opened(
+    state: Path, calibration: Path | None, policy: Policy, changes: bool
+) -> Iterator[tuple[Normal, Store | None]]:
     if calibration:
         if not (calibration / CALIBRATION).is_file():
             raise FlowsightError(f"{calibration} holds no calibration; make one with flowsight calibrate")
         database = open_calibration((calibration / CALIBRATION).read_bytes())
-        yield Normal(Habits(database), 0, policy.false_alarms)
+        yield Normal(Habits(database), 0, policy.false_alarms), None
         if changes:
             _write(calibration / CALIBRATION, database.content())
         return
@@ -105,7 +109,7 @@ def _opened(state: Path, calibration: Path | None, policy: Policy, changes: bool
         raise FlowsightError(f"nothing has been learnt in {state}; name the --state of serve or monitor")
     store = Store(state, policy)
     with store.transaction() if changes else contextlib.nullcontext():
-        yield store.normal
+        yield store.normal, store
 
 
 def _table(found: Overview) -> Iterator[str]:
@@ -141,7 +145,7 @@ def manage(
     limit: int,
     as_json: bool,
 ) -> None:
-    with _opened(state, calibration, policy, changes=action != "show") as normal:
+    with _opened(state, calibration, policy, changes=action != "show") as (normal, store):
         if action == "show":
             bar = threshold or read_checkpoint(calibration or model or SHIPPED).manifest.threshold
             found = overview(Review(policy.layout, normal), bar, _host(target), limit)
@@ -149,6 +153,8 @@ def manage(
         elif action == "reset":
             answer = f"Forgot {counted(normal.habits.reset(_host(target)), 'habit')}"
         elif accepted := normal.habits.accept(target or ""):
+            if store:
+                store.clear_attacker(target or "")
             answer = f"Accepted {counted(accepted, 'habit')} as normal"
         else:
             raise FlowsightError(

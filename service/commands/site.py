@@ -14,6 +14,7 @@ from flowsight.service.api.incident_routes import add_incident_routes
 from flowsight.service.api.inference_routes import add_inference_routes
 from flowsight.service.api.listening import Server
 from flowsight.service.api.normal_routes import add_normal_routes
+from flowsight.service.flow_by_flow import at_threshold
 from flowsight.service.hosts.networks import site_networks
 from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.inference.versions import Versions
@@ -60,7 +61,7 @@ def run_site(
     with Lifecycle() as life, contextlib.ExitStack() as running:
         metrics = Metrics("serve --redis" if settings.redis else "serve", *["monitor"] * bool(capture))
         model, buffer = (
-            load_model(settings.model).at(settings.threshold).judging(settings.judges),
+            at_threshold(load_model(settings.model), settings.threshold).judging(settings.judges),
             Buffer(settings.buffer_size, metrics),
         )
         user = account(capture.user) if capture else None

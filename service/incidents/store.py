@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from flowsight.capture.addresses import Address, is_within, parse_address
 from flowsight.capture.errors import FlowsightError
+from flowsight.models.kinds import KINDS
 from flowsight.service.database import Database
 from flowsight.service.hosts.networks import SiteNetworks
 from flowsight.service.hosts.profiles import Profile, profiled_host
@@ -218,6 +219,11 @@ class Store:
             severity,
         )
         return incident
+
+    def clear_attacker(self, incident: str) -> None:
+        """Takes back the risk that an incident gave its host."""
+        for attacker, kind in self.query("SELECT attacker, kind FROM incidents WHERE id = ?", incident):
+            self.hosts.clear(parse_address(attacker), KINDS[kind], self.now())
 
     def prune(self) -> int:
         """Deletes ended incidents past retention and, past the cap, the least severe and oldest. Returns how many."""

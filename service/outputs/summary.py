@@ -21,7 +21,7 @@ _COUNTER_NOTES = {
     "dropped_incidents": "{} of the least urgent incidents were dropped to bound memory",
     "dropped_hosts": "{} of the least suspicious hosts were left out of the ranking to bound memory",
     "excused_findings": "{} findings were excused by a role or by the calibration",
-    "ignored_files": "{} files in folders were not read, as their names are not those of captures",
+    "ignored_files": "{} files in folders were not read, as they are neither captures nor flows of their own",
 }
 
 
@@ -82,7 +82,8 @@ def counter_notes(counters: dict[str, int]) -> list[str]:
 
 
 def _coverage(coverage: Coverage) -> Iterator[tuple[str, str]]:
-    read = f"{counted(coverage.packets, 'packet')} in {counted(coverage.flows, 'flow')}"
+    has_packets = coverage.packets or not coverage.flows  # a flow file has none
+    read = f"{counted(coverage.packets, 'packet')} in " * bool(has_packets) + counted(coverage.flows, "flow")
     yield "Covered", f"{read}, from {counted(coverage.inputs, 'input')}"
     if coverage.first_seen and coverage.last_seen:
         span = timespan((coverage.last_seen - coverage.first_seen).total_seconds())
@@ -92,7 +93,8 @@ def _coverage(coverage: Coverage) -> Iterator[tuple[str, str]]:
         "Scored",
         f"{counted(coverage.scored_flows, 'flow')}; {unscored:,} fit the outline of no kind of attack",
     )
-    yield "Skipped", skipped_note(coverage.skipped_packets)
+    if has_packets:
+        yield "Skipped", skipped_note(coverage.skipped_packets)
     if coverage.errors:
         yield "", f"{counted(len(coverage.errors), 'input')} could not be read in full"
     yield from (("Note", note) for note in counter_notes(coverage.counters))

@@ -363,3 +363,12 @@ def test_scan_prints_the_ranking(demo_file):
     assert f"{office.SCANNER} home 1 incident: reconnaissance" in [
         " ".join(line.split()[1:]) for line in ranking
     ]
+
+
+def test_calibration_keeps_a_checkpoint_s_own_parts(checkpoint, tmp_path):
+    (tmp_path / "benign.pcap").write_bytes(recorded(browse))
+    assert (
+        run("calibrate", tmp_path / "benign.pcap", "--model", checkpoint, "-o", tmp_path / "out").returncode
+        == 0
+    )
+    assert load_model(tmp_path / "out").parts == load_model(checkpoint).parts != load_model().parts

@@ -168,7 +168,9 @@ def test_a_running_site_can_be_inspected_taught_and_reset(site):
         False,
         {"192.168.1.1": ["resolver"]},
     )
+    assert site.store.hosts.load(parse_address(HOST)).marks
     assert run("normal", "accept", shown["habits"][0]["incident"], "--state", site.folder).returncode == 0
+    assert not site.store.hosts.load(parse_address(HOST)).marks
     assert site.see(calls(start=100 * HOUR)) == []
     assert "Forgot" in run("normal", "reset", HOST, "--state", site.folder).stdout
     assert site.see(calls(start=200 * HOUR)) == [("command_and_control", HOST)]

@@ -27,6 +27,7 @@ from flowsight.training.recipes.learn import Plan, balanced, epochs_for
 from flowsight.training.recipes.rowwise import (
     SIDE_BY_SIDE,
     Learner,
+    Outcome,
     Rowwise,
     pool_of,
     sized,
@@ -103,25 +104,19 @@ def train(run: Run, dataset: Dataset) -> Result:
         result.notes.append("Frames need addresses, so only the flow-by-flow network was trained.")
         return result
 
-    plain = Framer(replace(real, run=_unbalanced(run)), kinds)
-    framers = {
-        each: plain if each.without == "balancing" else Framer(rows, kinds)
-        for each in VARIANTS[: None if settings.compare else 1]
-    }
-    splits = {variant: framer.rows.splits for variant, framer in framers.items()}
-    jobs = [(variant, fold) for variant in framers for fold in range(len(splits[variant]))]
-    done = run.each(
-        "MC-GCN",
-        lambda job: framers[job[0]].outcome(job[0], f"fold {job[1] + 1}", splits[job[0]][job[1]]),
-        jobs,
-    )
-    tested = {
-        each: [one.tested for job, one in zip(jobs, done, strict=True) if job[0] == each] for each in framers
-    }
-    result.tested, result.facts = tested[VARIANTS[0]], result.facts | done[0].learnt.facts
-    result.tables[SIDE_BY_SIDE][:0] = [row(each.name, folds) for each, folds in tested.items()]
-    result.tables |= done[0].learnt.tables
-    network = done[0].learnt.fitted.network
+    framer, plain = Framer(rows, kinds), Framer(replace(real, run=_unbalanced(run)), kinds)
+    variants = VARIANTS[: None if settings.compare else 1]
+
+    def outcome(variant: Variant, fold: int) -> Outcome:
+        own = plain if variant.without == "balancing" else framer
+        return own.outcome(variant, f"fold {fold + 1}", own.rows.splits[fold])
+
+    done = run.by_fold("MC-GCN", variants, len(alone), outcome)
+    tested, learnt = [[each.tested for each in folds] for folds in done], done[0][0].learnt
+    result.tested, result.facts = tested[0], result.facts | learnt.facts
+    result.tables[SIDE_BY_SIDE][:0] = map(row, [each.name for each in variants], tested)
+    result.tables |= learnt.tables
+    network = learnt.fitted.network
     assert isinstance(network, FlowNamer)
     if settings.is_paper:
         run.save_for_the_record(network, classes, columns.names)
@@ -131,5 +126,5 @@ def train(run: Run, dataset: Dataset) -> Result:
             "holds synthetic rows, except without balancing."
         )
     else:
-        save_detector(real, network.served, framers[VARIANTS[0]].served_kinds, result)
+        save_detector(real, network.served, framer.served_kinds, result)
     return result

@@ -41,11 +41,9 @@ from flowsight.training.recipes.sites import (
     Site,
     Survey,
     can_be_laid,
-    is_whole,
     laid_together,
     recordings,
     require_hosts,
-    side_by_side,
     verdict,
     windows,
 )
@@ -128,7 +126,9 @@ def _latest_of_pairs(run: Run, dataset: Dataset) -> tuple[Array, Array, set[Addr
     """The numbers and rows of the flows that make the paper's graph, and the attackers of all flows."""
     usable = np.flatnonzero(~np.array(list(map(_is_a_crowd, dataset.sources)))[dataset.source])
     rows = to_rows(dataset.flows)
-    network = np.array([at * is_whole(each) for at, each in enumerate(dataset.sources)])[dataset.source]
+    network = np.array([at * (not each.labels_rows) for at, each in enumerate(dataset.sources)])[
+        dataset.source
+    ]
     rows["src_hi"] += network  # two captures' 192.168.1.1 are not one host
     rows["dst_hi"] += network
     ends = np.column_stack([rows[name] for name in ("src_hi", "src_lo", "dst_hi", "dst_lo")])
@@ -162,7 +162,7 @@ def _by_the_paper(run: Run, dataset: Dataset) -> Result:
         learnt = _learn(run, f"fold {fold + 1}", variant, *samples, PAPER_HYPER)
         return learnt, predict(learnt.fitted.network, showing(test, variant.beta))
 
-    done = side_by_side(run, variants, len(splits), outcome)
+    done = run.by_fold("Training", variants, len(splits), outcome)
     tested = {
         variant.name: [each for _, each in folds] for variant, folds in zip(variants, done, strict=True)
     }

@@ -50,7 +50,7 @@ def train(run: Run, dataset: Dataset) -> Result:
     if run.settings.is_paper or not (dataset.has_addresses and dataset.has_times):
         return _records(run, dataset)
     result = train_levels(run, dataset)
-    if run.settings.compare:
+    if run.settings.compare and any(source.labels_rows for source in dataset.sources):
         result.tables["The paper's task: each flow, attack or benign"] = _records(run, dataset).tables[
             SIDE_BY_SIDE
         ]

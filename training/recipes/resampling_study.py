@@ -18,12 +18,12 @@ def compare_balancing(rows: Rowwise) -> list[dict[str, Any]]:
     run, splits, y = rows.run, rows.splits, rows.y
     most = QUICK_ROWS if run.settings.quick else MOST_ROWS
 
-    def test(job: tuple[str, int]) -> list[Tested]:
+    def test(method: str, fold: int) -> list[Tested]:
         def work() -> list[Any]:
-            (train, _, test), x = splits[job[1]], rows.columns(splits[job[1]]).x
+            (train, _, test), x = splits[fold], rows.columns(splits[fold]).x
             sample, test = (at_most(each, y, most, run.settings.seed, evenness=0.3) for each in (train, test))
             pool = pool_of(rows.dataset, x, y, sample)
-            grown = with_extra(pool, balanced(run, pool, job[0]))
+            grown = with_extra(pool, balanced(run, pool, method))
             return [
                 y[test],
                 *(
@@ -32,13 +32,11 @@ def compare_balancing(rows: Rowwise) -> list[dict[str, Any]]:
                 ),
             ]
 
-        truth, *verdicts = run.journal.remembered(job, work)
+        truth, *verdicts = run.journal.remembered(("resampled", method, fold), work)
         return [Tested(truth, each) for each in verdicts]
 
-    jobs = [(method, fold) for method in METHODS for fold in range(len(splits))]
-    done = dict(zip(jobs, run.each("Balancing", test, jobs), strict=True))
     return [
-        {"balancing": method} | row(name, [done[method, fold][at] for fold in range(len(splits))])
-        for method in METHODS
+        {"balancing": method} | row(name, [each[at] for each in folds])
+        for method, folds in zip(METHODS, run.by_fold("Balancing", METHODS, len(splits), test), strict=True)
         for at, name in enumerate(CLASSIFIERS)
     ]

@@ -100,35 +100,27 @@ class Rowwise:
         learnt = learn(run, f"{learner.name}, {title}", task_with, pool, learner.plan)
         return Outcome(learnt, names, *(predict(learnt.fitted.network, each) for each in (validation, test)))
 
-    def outcomes(self, learners: Sequence[Learner]) -> list[list[Outcome]]:
-        """By learner, then by fold."""
-        splits = self.splits
-        jobs = [(number, fold) for number in range(len(learners)) for fold in range(len(splits))]
-        done = self.run.each(
-            "Training", lambda job: self.outcome(learners[job[0]], f"fold {job[1] + 1}", splits[job[1]]), jobs
-        )
-        return [done[at : at + len(splits)] for at in range(0, len(done), len(splits))]
-
     def baselines(self, names: Sequence[str]) -> list[dict[str, Any]]:
-        splits = self.splits
+        splits, y = self.splits, self.y
 
-        def test(job: tuple[str, int]) -> Tested:
+        def test(name: str, fold: int) -> Tested:
             def work() -> Tested:
-                x, (train, _, test) = self.columns(splits[job[1]]).x, splits[job[1]]
-                return baseline(
-                    self.run, job[0], (x[train], self.y[train]), (x[test], self.y[test]), len(self.classes)
-                )
+                x, (train, _, test) = self.columns(splits[fold]).x, splits[fold]
+                return baseline(self.run, name, (x[train], y[train]), (x[test], y[test]), len(self.classes))
 
-            return Tested(*self.run.journal.remembered(job, work))
+            return Tested(*self.run.journal.remembered((name, fold), work))
 
-        done = self.run.each(
-            "Baselines", test, [(name, fold) for name in names for fold in range(len(splits))]
-        )
-        return [row(name, done[at * len(splits) : (at + 1) * len(splits)]) for at, name in enumerate(names)]
+        return list(map(row, names, self.run.by_fold("Baselines", names, len(splits), test)))
 
     def study(self, learners: Sequence[Learner], baselines: Sequence[str]) -> tuple[Result, list[Outcome]]:
         """The first learner is the recipe's own, and its outcomes come back too."""
-        outcomes = self.outcomes(learners)
+        splits = self.splits
+        outcomes = self.run.by_fold(
+            "Training",
+            learners,
+            len(splits),
+            lambda each, at: self.outcome(each, f"fold {at + 1}", splits[at]),
+        )
         rows = [
             row(learner.name, [each.tested for each in folds])
             for learner, folds in zip(learners, outcomes, strict=True)

@@ -49,6 +49,15 @@ class Run:
             return each(title, work, jobs)
         return [work(job) for job in jobs]
 
+    def by_fold(
+        self, title: str, methods: Sequence[_Job], folds: int, work: Callable[[_Job, int], _Done]
+    ) -> list[list[_Done]]:
+        """By method, then by fold."""
+        done = self.each(
+            title, lambda job: work(methods[job // folds], job % folds), range(len(methods) * folds)
+        )
+        return [done[at : at + folds] for at in range(0, len(done), folds)]
+
     def save_part(
         self,
         name: str,

@@ -9,7 +9,6 @@ from numpy.random import Generator
 
 from flowsight.capture.addresses import Address, is_within
 from flowsight.capture.errors import InputError
-from flowsight.capture.flow_reader import is_flow_file
 from flowsight.capture.jit import Array
 from flowsight.capture.schema import SECOND
 from flowsight.models.features import to_rows
@@ -107,11 +106,6 @@ def _movable(capture: Labelled, flows: Array) -> Array:
     return flows if capture.kinds or not len(flows) else squeezed(flows)
 
 
-def is_whole(source: Labelled) -> bool:
-    """A flow file labels each of its rows instead."""
-    return bool(source.kinds) or not is_flow_file(source.path)
-
-
 def recordings(run: Run, dataset: Dataset) -> list[Recorded]:
     """None unless the split is by source, since a capture's copies must all fall on one side of it."""
     if way_to_split(dataset, run.settings) != "source":
@@ -119,7 +113,7 @@ def recordings(run: Run, dataset: Dataset) -> list[Recorded]:
     whole = [
         (each, merged([dataset.flows[dataset.source == at]]))
         for at, each in enumerate(dataset.sources)
-        if is_whole(each)
+        if not each.labels_rows
     ]
     return [Recorded(each, flows, _movable(each, flows)) for each, flows in whole]
 
@@ -189,7 +183,7 @@ def _window(dataset: Dataset, chosen: Array) -> Site:
 def windows(run: Run, dataset: Dataset) -> list[Site]:
     """Every ten minutes of the sources that are not ``recordings``, in order of time. Past a cap, a sample."""
     by_source = way_to_split(dataset, run.settings) == "source"
-    is_cut = np.array([not (by_source and is_whole(each)) for each in dataset.sources])
+    is_cut = np.array([each.labels_rows or not by_source for each in dataset.sources])
     rows = np.flatnonzero(is_cut[dataset.source])
     keys = dataset.flows["start"][rows] // WINDOW * len(dataset.sources) + dataset.source[rows]
     order = np.argsort(keys, kind="stable")
@@ -197,15 +191,6 @@ def windows(run: Run, dataset: Dataset) -> list[Site]:
     most = QUICK_WINDOWS if run.settings.quick else MOST_WINDOWS
     kept = np.sort(np.random.default_rng(run.settings.seed).permutation(len(groups))[:most])
     return [_window(dataset, groups[at]) for at in kept]
-
-
-def side_by_side(
-    run: Run, methods: Sequence[_Method], folds: int, work: Callable[[_Method, int], _Done]
-) -> list[list[_Done]]:
-    done = run.each(
-        "Training", lambda job: work(methods[job // folds], job % folds), range(len(methods) * folds)
-    )
-    return [done[at : at + folds] for at in range(0, len(done), folds)]
 
 
 def verdict(beats_the_rule: bool) -> str:
@@ -274,8 +259,8 @@ class Survey:
     ) -> list[list[_Done]]:
         """By method, then by fold."""
         folds = self.folds
-        return side_by_side(
-            self._run, methods, len(folds), lambda method, at: work(self._run, method, at, folds[at])
+        return self._run.by_fold(
+            "Training", methods, len(folds), lambda method, at: work(self._run, method, at, folds[at])
         )
 
     def everything(self) -> list[Seen]:
