@@ -178,3 +178,8 @@ def test_the_notebook_goes_from_cic_ids2017_to_a_served_model(data, tmp_path, mo
     printed = "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", []))
     assert f"Served by {load_model(tmp_path / 'cic-model').hash}" in printed
     assert "password_guessing by 172.16.0.1" in printed
+
+
+def test_mig_trains_on_published_flows_where_the_detector_suspects_few_hosts(data, tmp_path):
+    report = train("mig", [data / "flows/iot-23"], tmp_path, quick=True)
+    assert report["serves"] == ["hosts"] and all(each["samples"] for each in report["per_class"])

@@ -37,6 +37,10 @@ class Graphs:
     def take(self, chosen: Array) -> Example:
         return _as_one([self.examples[at] for at in chosen])
 
+    def counts(self) -> Array:
+        """Of the other hosts, and of the attackers."""
+        return np.array([sum(np.sum(each.labels == label) for each in self.examples) for label in (0, 1)])
+
     def _senders(self) -> Array:
         """The label of each flow's originator."""
         return np.concatenate([labels[graph.ends[:, 0]] for graph, labels in self.examples])

@@ -52,7 +52,9 @@ VARIANTS = (
 def _paper_columns(dataset: Dataset, seed: int) -> Columns:
     """The paper's three scalers, one after another. Clipping keeps what the last one blows up within half precision."""
     columns = least_correlated(published(dataset, one_hot=False), SELECTED, seed)
-    x = preprocessing.robust_scale(preprocessing.normalize(preprocessing.scale(columns.x.astype(np.float64))))
+    x = preprocessing.robust_scale(
+        preprocessing.normalize(preprocessing.StandardScaler().fit_transform(columns.x.astype(np.float64)))
+    )
     return columns._replace(x=x.clip(-20, 20).astype(np.float32))
 
 

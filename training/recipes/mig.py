@@ -94,10 +94,8 @@ def _balanced_likelihood(tested: Tested) -> float:
 
 
 def _learn(run: Run, title: str, variant: Variant, train: Graphs, validation: Graphs, hyper: Hyper) -> Learnt:
-    labels = np.concatenate([each.labels for each in train.examples])
-    counts = np.bincount(labels[labels != IGNORED], minlength=2)
-    if not counts[1]:
-        raise InputError("there is no attacker among the hosts to train on, or the detector suspects none")
+    if not (counts := train.counts())[1]:
+        raise InputError("there is no attacker among the hosts to train on")
     weights, features = torch.tensor(counts.clip(1) ** -0.5).float(), train.examples[0].graph.flows.shape[1]
     return learn(
         run,
@@ -206,29 +204,30 @@ def sites_of(run: Run, dataset: Dataset) -> list[Site]:
 class _Hosts:
     """Some sites' hosts: those that the network judges, in the order of their nodes, and then the others."""
 
-    def __init__(self, seen: Sequence[Seen], beta: float | None = BETA) -> None:
+    def __init__(self, seen: Sequence[Seen], beta: float | None = BETA, everyone: bool = False) -> None:
         examples, shown, unseen = [], list[tuple[Seen, Address]](), list[tuple[Seen, Address]]()
         for each in seen:
-            judged, attackers = suspects(each.profiles, 0), each.site.attackers
+            judged, attackers = (
+                set(each.profiles) if everyone else suspects(each.profiles, 0),
+                each.site.attackers,
+            )
             unseen += [(each, host) for host in sorted(attackers | set(each.profiles)) if host not in judged]
             if judged:
                 nodes, graph = host_graph(each.profiles, 0, beta)
                 labels = [int(host in attackers) if host in judged else IGNORED for host in nodes]
                 examples.append(Example(graph, np.array(labels)))
                 shown += [(each, host) for host in nodes if host in judged]
-        if not examples:
-            raise InputError("in one part of the split, the detector suspects no host")
         self.graphs, self._shown, self._hosts = Graphs(examples), shown, shown + unseen
         self._sites = Counter(each.site.source.source for each in seen)
 
     def judged(self, scores: Array | Sequence[float]) -> Judged:
         sites = [each.site for each, _ in self._hosts]
         return Judged(
-            np.array([host in each.site.attackers for each, host in self._hosts]),
+            np.array([host in each.site.attackers for each, host in self._hosts], bool),
             np.pad(np.array(scores, np.float64), (0, len(sites) - len(scores))),
-            np.array([site.source.source for site in sites]),
+            np.array([site.source.source for site in sites], np.str_),
             np.array([1 / self._sites[site.source.source] for site in sites]),
-            np.array([site.is_mixed for site in sites]),
+            np.array([site.is_mixed for site in sites], bool),
         )
 
     def by_rule(self) -> Judged:
@@ -245,6 +244,12 @@ class _Hosts:
         )
 
 
+def _taught(seen: Sequence[Seen], beta: float | None = BETA) -> Graphs:
+    """The suspects, or where they are all guilty or all innocent, every host that has a profile."""
+    graphs = _Hosts(seen, beta).graphs
+    return graphs if graphs.counts().all() else _Hosts(seen, beta, everyone=True).graphs
+
+
 class _Outcome(NamedTuple):
     validated: Judged
     tested: Judged
@@ -258,22 +263,24 @@ class _Outcome(NamedTuple):
 
 def _outcome(run: Run, method: Variant | str, number: int, fold: Fold) -> _Outcome:
     beta = method.beta if isinstance(method, Variant) else BETA
-    train, *others = (_Hosts(part, beta) for part in fold)
-    learnt = None
-    if isinstance(method, Variant):
-        learnt = _learn(run, f"fold {number + 1}", method, train.graphs, others[0].graphs, HYPER)
-        tested = [predict(learnt.fitted.network, each.graphs) for each in others]
-    elif method == BOOSTING:
-        tested = [
-            baseline(run, method, train.graphs.statistics(), each.graphs.statistics(), 2) for each in others
-        ]
-    else:
+    validation, test = (_Hosts(part, beta) for part in fold[1:])
+    if method in (RULE, INCIDENT):
         judge = _Hosts.by_rule if method == RULE else _Hosts.by_incidents
-        return _Outcome(judge(others[0]), judge(others[1]))
-    validated, test = (
-        hosts.judged(each.probabilities[:, 1]) for hosts, each in zip(others, tested, strict=True)
-    )
-    return _Outcome(validated, test, learnt)
+        return _Outcome(judge(validation), judge(test))
+    train, learnt = _taught(fold.train, beta), None
+    if isinstance(method, Variant):
+        learnt = _learn(run, f"fold {number + 1}", method, train, validation.graphs or train, HYPER)
+
+    def judged(hosts: _Hosts) -> Judged:
+        if not hosts.graphs:
+            return hosts.judged([])
+        if learnt:
+            return hosts.judged(predict(learnt.fitted.network, hosts.graphs).probabilities[:, 1])
+        return hosts.judged(
+            baseline(run, BOOSTING, train.statistics(), hosts.graphs.statistics(), 2).probabilities[:, 1]
+        )
+
+    return _Outcome(judged(validation), judged(test), learnt)
 
 
 def _figures(name: str, judged: Judged) -> dict[str, Any]:
@@ -291,7 +298,7 @@ def _save(run: Run, survey: Survey, outcomes: Sequence[_Outcome], beats_the_rule
     learnt, example = outcomes[0].learnt, link(np.zeros((7, len(HOST_FEATURES)), np.float32), *_EXAMPLE)[1]
     assert learnt
     if len(outcomes) > 1:
-        graphs = _Hosts(survey.everything()).graphs
+        graphs = _taught(survey.everything())
         learnt = _learn(run, "all folds", MIG, graphs, graphs, HYPER)
     free = {0: torch.export.Dim.DYNAMIC}
     inputs = {name: (torch.from_numpy(each), free) for name, each in example._asdict().items()}
@@ -307,6 +314,8 @@ def _deployable(run: Run, dataset: Dataset) -> Result:
         method if isinstance(method, str) else method.name: [each.decided for each in outcomes]
         for method, outcomes in zip(methods, done, strict=True)
     }
+    if not all(len(each.truth) for each in decided[RULE]):
+        raise InputError("no host of the test starts three flows, which a profile needs")
     own, rule = together(decided[MIG.name]), together(decided[RULE])
     can_err = bool(rule.score[~rule.truth].any())
     beats_the_rule = can_err and pooled_f1(own) > pooled_f1(rule) and mean_f1(own) >= mean_f1(rule)
