@@ -24,6 +24,7 @@ from flowsight.training.recipes.fit import Hyper, Rows, Task, cross_entropy, fit
 from flowsight.training.recipes.flow_naming import FlowNamer, FrameSamples
 from flowsight.training.recipes.framing import by_label, by_originator, runs_of
 from flowsight.training.recipes.learn import Plan, balanced, hyper_at, learn
+from flowsight.training.recipes.mc_gcn import agreed
 from flowsight.training.recipes.rowwise import with_extra
 from flowsight.training.recipes.run import Run
 from flowsight.training.recipes.search import SEARCHES
@@ -261,3 +262,10 @@ def test_the_papers_graph_joins_frames_of_one_label_and_no_others():
     labels, present = y[frames.members[:, 0]], frames.adjacency.diagonal(0, 1, 2)
     neighbours = labels[np.arange(20)[:, None] - frames.ages]
     assert (neighbours == labels[:, None])[present].all() and present.sum() == 2 * 52
+
+
+def test_the_second_opinion_changes_an_attacks_name_but_never_whether_it_is_one():
+    framed, alone = (
+        figures.Tested(np.array([1]), np.array([each])) for each in ([0.2, 0.16, 0.64], [0.9, 0.1, 0])
+    )
+    np.testing.assert_allclose(agreed(framed, alone).probabilities, [[0.2, 0.752, 0.048]], atol=1e-3)

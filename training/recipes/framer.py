@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from torch import nn
 
 from flowsight.capture.jit import Array
 from flowsight.models.features import OWN_AT, as_bytes
@@ -14,6 +15,7 @@ from flowsight.training.recipes.balancing import Extra
 from flowsight.training.recipes.columns import (
     rows_of,
 )
+from flowsight.training.recipes.figures import Tested
 from flowsight.training.recipes.fit import Hyper, Task, predict
 from flowsight.training.recipes.flow_naming import FlowNamer, FrameSamples
 from flowsight.training.recipes.framing import Framed, as_served, by_label, by_originator, runs_of
@@ -44,6 +46,11 @@ def _hosts(rows: Rowwise) -> Array:
         return rows.y.astype(np.int64)
     keys = dataset.flows["src_hi"] * 0x2545F4914F6CDD1D + dataset.flows["src_lo"] * 0x10001F + dataset.source
     return np.unique(keys, return_inverse=True)[1]
+
+
+def _in_row_order(network: nn.Module, samples: FrameSamples) -> Tested:
+    members = samples.frames.members
+    return Tested(*(each[np.argsort(members[members >= 0])] for each in predict(network, samples)))
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,5 @@ class Framer:
         )
         learnt = learn(run, f"{variant.name}, {title}", task_with, pool, Plan(hyper, BALANCE))
         testing = FrameSamples(test, rows.y, bits, kinds, len(validation))
-        return Outcome(
-            learnt, names, *(predict(learnt.fitted.network, each) for each in (validating, testing))
-        )
+        network = learnt.fitted.network
+        return Outcome(learnt, names, *(_in_row_order(network, each) for each in (validating, testing)))

@@ -18,7 +18,7 @@ from flowsight.training.recipes.columns import (
     stratified,
     subset,
 )
-from flowsight.training.recipes.figures import row
+from flowsight.training.recipes.figures import Tested, row
 from flowsight.training.recipes.fit import Hyper
 from flowsight.training.recipes.flow_by_flow import save_flow_part, targets
 from flowsight.training.recipes.flow_naming import HEAD_KNOTS, HEAD_WIDTH, FlowNamer
@@ -41,6 +41,8 @@ SAMPLED_SHARE, WHOLE_UP_TO, SELECTED = (
     10_000,
     50,
 )  # a class of one file is sampled only past that many rows
+AGREED = "MC-GCN, with classes named by both networks"
+_DOUBT = 1e-4  # so that neither network has a veto
 VARIANTS = (
     Variant("MC-GCN"),
     Variant("Without attention", "attention"),
@@ -82,6 +84,13 @@ def _rows_only(run: Run, rows: Rowwise) -> Learner:
         lambda x: FlowMlp(x, len(rows.classes), HEAD_WIDTH, HEAD_KNOTS),
         Plan(Hyper(LEARNING_RATE, batch, epochs)),
     )
+
+
+def agreed(framed: Tested, alone: Tested) -> Tested:
+    """The frames say whether a flow is an attack. Both networks name it, since each errs on other rare flows."""
+    both = np.sqrt((framed.probabilities[:, 1:] + _DOUBT) * (alone.probabilities[:, 1:] + _DOUBT))
+    benign = framed.probabilities[:, :1]
+    return Tested(framed.truth, np.hstack([benign, (1 - benign) * both / both.sum(1, keepdims=True)]))
 
 
 def train(run: Run, dataset: Dataset) -> Result:
@@ -128,5 +137,7 @@ def train(run: Run, dataset: Dataset) -> Result:
             "holds synthetic rows, except without balancing."
         )
     else:
+        result.tested = list(map(agreed, tested[0], [each.tested for each in alone]))
+        result.tables[SIDE_BY_SIDE].insert(0, row(AGREED, result.tested))
         save_detector(real, network.served, framer.served_kinds, result)
     return result
