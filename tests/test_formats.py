@@ -6,10 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scenes import HOST, OUTSIDE, SERVER, calls, scanned
+from support import captures_of, flows_of
 
+from flowsight.capture.addresses import parse_address
 from flowsight.models.checkpoint import read_checkpoint
 from flowsight.models.runtime import OnnxRuntime, load_model
 from flowsight.models.torch_runtime import TorchRuntime, load_network
+from flowsight.service import demo as office
+from flowsight.service.flow_by_flow import flow_network, verdicts_alone
+from flowsight.service.flow_scores import SCALE
 from flowsight.service.hosts.outlook import Outlook
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.packing import unpack_findings
@@ -17,6 +22,8 @@ from flowsight.service.incidents.store import DOCUMENT, MIGRATIONS, Policy, Stor
 from flowsight.service.inference.devices import trial_frames
 from flowsight.service.live.batches import unpack_batch
 from flowsight.service.live.watch import Watch
+from flowsight.service.pipeline import Analysis
+from flowsight.service.scanning import scan_captures
 
 VERSION_1 = Path(__file__).parent / "formats/1"
 VERSION_2, VERSION_3 = VERSION_1.with_name("2"), VERSION_1.with_name("3")
@@ -91,3 +98,18 @@ def test_a_site_of_version_3_keeps_its_hosts_and_their_history(tmp_path):
     [then] = outlook.risk_history(scanner.address)
     assert (then.value, scanner.risk) == pytest.approx((1, 0.5), abs=0.005)
     assert [point.value for point in outlook.posture_history(24)] == [0.4]
+
+
+def test_parts_of_version_1_still_rank_hosts_and_score_single_flows(tmp_path, demo):
+    for version in (VERSION_2, VERSION_3):
+        shutil.copytree(version / "checkpoint", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "normal.sqlite").unlink()
+    model = load_model(tmp_path)
+    riskiest = scan_captures(captures_of(demo), Analysis(model)).hosts[:3]
+    assert {(host.address, host.judge, host.risk > 0.9) for host in riskiest} == {
+        (address, "network", True) for address in (office.SCANNER, office.GUESSER, office.TUNNELLER)
+    }
+    flows = flows_of(demo)
+    scores = verdicts_alone(flow_network(model), flows)["score"] / SCALE
+    is_probe = flows["src_lo"] == parse_address(office.SCANNER)[1]
+    assert np.median(scores[is_probe]) > 0.9 > 0.5 > np.median(scores[flows["dst_port"] == 443])

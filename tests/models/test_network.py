@@ -56,7 +56,7 @@ def test_the_fused_convolution_equals_the_paper_s_three():
 
 
 def test_the_shipped_checkpoint_is_small_and_names_no_machine():
-    files = [path.read_bytes() for path in SHIPPED.iterdir()]
+    files = [path.read_bytes() for path in SHIPPED.rglob("*") if path.is_file()]
     assert sum(map(len, files)) < 5e6
     assert not any(b"site-packages" in content or b"network.py" in content for content in files)
 

@@ -119,10 +119,10 @@ def test_a_file_without_addresses_is_scored_flow_by_flow_and_says_so(table, tmp_
     assert report["coverage"]["counters"]["attack_flows"] == np.count_nonzero(score)
 
 
-def test_the_end_of_a_close_scores_nothing_when_it_cannot_be_linked(data):
+def test_without_addresses_the_end_of_a_close_is_scored_like_any_row(data):
     scores = scan(data / "flow-csv/ids2018-ssh-12h.csv").scores
     is_bare = scores["Total Length of Fwd Packet"].to_numpy() == 0
-    assert 30 < is_bare.sum() < 70 and ((scores["Score"].to_numpy() == 0) == is_bare).all()
+    assert 30 < is_bare.sum() < 70 and np.mean(scores["Attack"].to_numpy()[is_bare]) > 0.9
 
 
 def test_work_that_needs_hosts_takes_flow_files_but_not_those_without_addresses(table, tmp_path):
