@@ -55,7 +55,7 @@ def train_detector(
     write_networks(draft, model, networks, study.captures)
     report = {"model": model, "threshold": threshold, "too_small_to_learn_from": untaught}
     report |= study.figures(networks, held_out) | {"seconds": round(time.monotonic() - began)}
-    write_report(report, draft)
+    write_report(report, draft, kept_as="detector")
     install(draft, folder)  # an older checkpoint stays until this one is whole
     journal.discard()
     return report

@@ -120,7 +120,8 @@ def _sections(report: dict[str, Any]) -> Iterator[str]:
         yield _table(title, [{name: each[name] for name in _OF_A_CAPTURE} for each in chosen])
 
 
-def write_report(report: dict[str, Any], folder: Path) -> None:
+def write_report(report: dict[str, Any], folder: Path, kept_as: str | None = None) -> None:
+    """Several recipes can fill one checkpoint, so each keeps a copy that the next does not replace."""
     if "recipe" in report:
         title, sections = f"The {report['recipe']} recipe", _recipe_sections(report)
     else:
@@ -135,5 +136,6 @@ def write_report(report: dict[str, Any], folder: Path) -> None:
         f"<h1>{title}</h1>\n<p>{escape(headline(report))}</p>\n{''.join(sections)}"
     )
     for name, text in (("report.json", json.dumps(report, indent=1) + "\n"), ("report.html", page)):
-        with replacing(folder / name) as draft:
-            draft.write_text(text, encoding="utf-8")
+        for place in [folder, *([folder / "reports" / kept_as] if kept_as else [])]:
+            with replacing(place / name) as draft:
+                draft.write_text(text, encoding="utf-8")

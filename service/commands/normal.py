@@ -13,8 +13,8 @@ from flowsight.capture.errors import FlowsightError, InputError
 from flowsight.capture.files import replacing
 from flowsight.capture.inputs import Inputs
 from flowsight.capture.meter import Meter
-from flowsight.models.checkpoint import CALIBRATION, MANIFEST, SHIPPED, read_checkpoint
-from flowsight.models.parts import PARTS
+from flowsight.models.checkpoint import CALIBRATION, MANIFEST, SHIPPED, WEIGHTS, read_checkpoint
+from flowsight.models.parts import NETWORK, PARTS
 from flowsight.models.runtime import load_model
 from flowsight.service.commands.terminal import reading, report_problems, require_some_input
 from flowsight.service.incidents.home import Layout
@@ -72,7 +72,12 @@ def write_calibration(
         raise InputError("the inputs hold no flows to learn from")
     assert result.model.calibration
     files = read_checkpoint(source).files | {CALIBRATION: result.model.calibration, MANIFEST: manifest}
-    parts = {file for name in PARTS for file in (source / name).glob("*") if file.is_file()}
+    parts = {
+        file
+        for name in PARTS
+        for file in (source / name).glob("*")
+        if file.name in (MANIFEST, WEIGHTS, NETWORK)
+    }
     for name, content in ({file.relative_to(source): file.read_bytes() for file in parts} | files).items():
         _write(output / name, content)
     found = overview(Review(layout, normal_of(result.model.calibration)), network.threshold, None, 0)

@@ -16,6 +16,7 @@ from pyarrow import csv
 from support import FLOWSIGHT, run
 
 from flowsight.capture.errors import FlowsightError, InputError, ModelError
+from flowsight.models.checkpoint import SHIPPED
 from flowsight.models.runtime import load_model
 from flowsight.service import demo as office
 from flowsight.service.library import read_flows, scan
@@ -100,7 +101,8 @@ def test_parts_add_up_in_one_checkpoint_which_the_papers_protocol_cannot_overwri
 ):
     train("gan-loop", [labelled], tmp_path, quick=True, search="cso", trials=2)
     flows = load_model(tmp_path).parts["flows"]
-    report = train("cso-cnn", [labelled], tmp_path, quick=True, trials=2)
+    report = train("cso-cnn", [labelled], tmp_path, quick=True, trials=2, model=SHIPPED)
+    assert json.loads((tmp_path / "reports/gan-loop/report.json").read_text())["recipe"] == "gan-loop"
     model = load_model(tmp_path)
     assert (model.hash, model.parts["flows"]) == (load_model().hash, flows) and flows != load_model().parts[
         "flows"

@@ -52,12 +52,16 @@ def _refuse_to_replace(output: Path, settings: Settings, is_servable: bool) -> N
         raise FlowsightError(f"will not write {output}: it holds another detector than --model's")
 
 
-def _complete(draft: Path, base: Path) -> None:
-    """What the recipe did not train comes from the checkpoint that it builds on."""
-    wanted = PARTS if _is_servable(draft) else (*PARTS, *_DETECTOR)
-    for name in wanted:
-        if (base / name).exists() and not (draft / name).exists():
-            (shutil.copytree if (base / name).is_dir() else shutil.copyfile)(base / name, draft / name)
+def _complete(draft: Path, base: Path, output: Path) -> None:
+    """What the recipe did not train, and the output does not hold, comes from the checkpoint that it builds on."""
+    held = {entry.name for entry in output.iterdir()} if _is_servable(output) else set()
+    for name in PARTS if _is_servable(draft) else (*PARTS, *_DETECTOR):
+        if name in held or (draft / name).exists():
+            continue
+        if (base / name).is_dir():
+            shutil.copytree(base / name, draft / name, ignore=shutil.ignore_patterns("report.json"))
+        elif (base / name).exists():
+            shutil.copyfile(base / name, draft / name)
 
 
 def _report(recipe: str, settings: Settings, dataset: Dataset, result: Result) -> dict[str, Any]:
@@ -108,7 +112,9 @@ def train(
     torch.set_num_threads(1)
     module = importlib.import_module(f"{__package__}.{recipe.replace('-', '_')}")
     chosen = asdict(replace(settings, model=None))
-    journal = Journal(folder, (recipe, chosen, detector), [source.path for source in dataset.sources])
+    journal = Journal(
+        folder, (recipe, chosen, detector, dataset.sources), [source.path for source in dataset.sources]
+    )
     provenance = {
         "recipe": recipe,
         "flowsight": version("flowsight"),
@@ -133,10 +139,10 @@ def train(
     draft = run.draft if trained else run.draft / RECORD
     if trained:
         shutil.rmtree(draft / RECORD, ignore_errors=True)
-        _complete(draft, base)
+        _complete(draft, base, folder)
     report = _report(recipe, settings, dataset, result)
     report |= {"serves": trained, "device": device, "seconds": round(time.monotonic() - began)}
-    write_report(report, draft)
+    write_report(report, draft, kept_as=recipe)
     install(draft, folder)
     journal.discard()
     return report
