@@ -14,6 +14,7 @@ from flowsight.service.incidents.home import Layout
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 RECIPES = ("mc-gcn", "mig", "cso-cnn", "posture", "gan-loop")
+_TRUE_OF_DETECTOR = (("protocol", "deployable"), ("split", "source"), ("device", "auto"), ("device", "cpu"))
 CHOICES = {
     "protocol": ("deployable", "paper"),
     "split": ("random", "time", "source"),
@@ -47,7 +48,8 @@ def _choice(name: str, **settings: Any) -> Callable[[_Command], _Command]:
 def _train_detector(data: tuple[Path, ...], output: Path, settings: dict[str, Any]) -> dict[str, Any]:
     context = click.get_current_context()
     for name in sorted(settings.keys() - {"quick", "seed"}):
-        if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE:
+        is_given = context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
+        if is_given and (name, settings[name]) not in _TRUE_OF_DETECTOR:
             raise click.UsageError(f"--{name} is for the papers' recipes, not for detector")
     from flowsight.training.detector import train_detector
 
