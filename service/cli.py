@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import click
 
 from flowsight.capture.errors import FlowsightError
-from flowsight.service.commands import options
+from flowsight.service.commands import options, training
 from flowsight.service.commands.options import FILE, FOLDER, option
-from flowsight.service.commands.training import evaluate, train
 from flowsight.service.incidents.home import Layout
 
 _Settings = TypeVar("_Settings")
@@ -265,8 +264,8 @@ def inference(**settings: Any) -> None:
     run_inference(port, **settings)
 
 
-flowsight.add_command(train)
-flowsight.add_command(evaluate)
+for command in training.COMMANDS:
+    flowsight.add_command(command)
 
 
 def main() -> None:

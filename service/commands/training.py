@@ -144,3 +144,6 @@ def evaluate(
         )
     write_report(report, output)
     click.echo(f"{headline(report)}\nWrote report.html and report.json to {output}")
+
+
+COMMANDS = (train, evaluate)
