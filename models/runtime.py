@@ -11,6 +11,7 @@ import numpy as np
 from flowsight.capture.errors import ModelError
 from flowsight.capture.jit import Array
 from flowsight.models.checkpoint import CLASSIFIER, ENCODER, SHIPPED, Checkpoint, read_checkpoint
+from flowsight.models.features import FEATURES
 from flowsight.models.kinds import KINDS, Kind
 from flowsight.models.parts import Part, read_parts
 from flowsight.models.sessions import open_session
@@ -85,6 +86,10 @@ class Model:
     calibration: bytes | None = field(default=None, repr=False)  # the site's normal, as a database
     parts: Mapping[str, Part] = field(default_factory=dict, repr=False)
     judges: Mapping[str, str] = field(default_factory=dict)  # "rule" or "network", where the user has chosen
+    # Each feature's mean in training, which hides a feature by setting it to this.
+    usual: Array = field(
+        default_factory=lambda: np.zeros(len(FEATURES), np.float32), repr=False, compare=False
+    )
 
     def judging(self, judges: Iterable[tuple[str, str]]) -> "Model":
         return replace(self, judges=dict(judges))
@@ -120,4 +125,5 @@ def load_model(
         checkpoint.hash,
         checkpoint.calibration,
         read_parts(home),
+        usual=np.array(manifest.scaler["mean"], np.float32),
     )
