@@ -21,6 +21,8 @@ class Scored(NamedTuple):
     kind: Array  # [frame]: the likeliest Kind
     membership: Array  # [row]: 1 for the flows that make up the frame's attack, if it is one; less for others
     embeddings: Array  # [frame, width]
+    pixels: Array
+    open_kinds: Array
 
 
 def kind_bits(kinds: Sequence[Kind]) -> int:
@@ -86,14 +88,21 @@ def _require_numbers(model: Model, *outputs: Array) -> None:
         raise ModelError(f"the model {model.hash} gives scores that are not numbers")
 
 
-def score_alone(model: Model, frames: Array, open_bits: Array) -> tuple[Array, Array]:
-    """Each frame's probability and Kind, as the first frame of its host: its graph holds no other."""
+def logits_alone(model: Model, frames: Array) -> Array:
+    """Of each frame as the first of its host: its graph holds no other."""
     nodes = np.zeros((len(frames), NODES, model.embedding_width), np.float32)
     adjacency = np.zeros((len(frames), NODES, NODES), np.float32)
     nodes[:, 0], adjacency[:, 0, 0] = model.runtime.encode(frames)[0], 1
     _require_numbers(model, logits := model.runtime.classify(nodes, adjacency))
+    return logits
+
+
+def score_alone(model: Model, frames: Array, open_bits: Array) -> tuple[Array, Array]:
+    """Each frame's probability and Kind, without a graph."""
     probability, kind = np.empty(len(frames)), np.empty(len(frames), np.int64)
-    write_probabilities(logits, np.array(model.kinds, np.int64), open_bits, probability, kind)
+    write_probabilities(
+        logits_alone(model, frames), np.array(model.kinds, np.int64), open_bits, probability, kind
+    )
     return probability, kind
 
 
@@ -115,7 +124,9 @@ class Scorer:
             runtime.encode(painted.pixels) if count else (np.empty((0, 0), np.float32), np.empty(0))
         )
         verdicts = np.empty(count), np.empty(count, np.int64), np.zeros(len(frames.rows))
-        out = Scored(painted.heads, frames.rows, *verdicts, np.array(embeddings))
+        out = Scored(
+            painted.heads, frames.rows, *verdicts, np.array(embeddings), painted.pixels, painted.kinds
+        )
         if count:
             logits = runtime.classify(*self.graphs.link(painted.heads, painted.nodes, embeddings))
             _require_numbers(self.model, logits, flow_logits)

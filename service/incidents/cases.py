@@ -14,6 +14,7 @@ from flowsight.models.parts import Part
 from flowsight.models.views import View
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.evidence import is_a_round, suffices
+from flowsight.service.incidents.exhibits import Exhibit, with_exhibit
 from flowsight.service.incidents.findings import Detector, Finding, Subject, addresses, text_of
 from flowsight.service.incidents.home import Networks
 from flowsight.service.incidents.records import Evidence, Incident, utc
@@ -67,6 +68,7 @@ class Case:
     standing: set[Detector] = field(default_factory=set)
     tallies: dict[tuple[Detector, View], Tally] = field(default_factory=dict)
     windows: set[tuple[int, ...]] = field(default_factory=set)
+    exhibits: list[Exhibit] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -77,6 +79,19 @@ class Case:
         is_sweep = self.subject.kind == Kind.HOST_SWEEP
         return bool(self.standing) and not (is_sweep and any(map(is_a_round, self.tallies.values())))
 
+    @property
+    def detectors(self) -> list[Detector]:
+        return sorted(self.standing or self.confidences)
+
+    @property
+    def witnesses(self) -> list[Tally]:
+        """The tallies that its description rests on."""
+        return [self.tallies[key] for key in sorted(self.tallies) if key[0] in self.detectors]
+
+    @property
+    def fullest(self) -> Tally:
+        return max(self.witnesses, key=lambda tally: tally.flows)
+
     def add(self, finding: Finding) -> None:
         detector, key = finding.detector, (finding.detector, finding.view)
         window = (int(detector), int(finding.view), *finding.window)
@@ -85,6 +100,8 @@ class Case:
             self.windows.add(window)
         self.confidences[detector] = max(self.confidences.get(detector, 0), finding.confidence)
         self.model = finding.model
+        if finding.exhibit:
+            self.exhibits = with_exhibit(self.exhibits, finding.exhibit)
         rows = finding.rows if is_first else finding.rows[-finding.fresh :]
         if detector not in self.standing:
             rows = self._latest_run(key, rows)
@@ -107,9 +124,7 @@ class Case:
 
     def describe(self, home: Networks, stages: Part | None = None) -> Incident:
         kind, entry = self.subject.kind, CATALOGUE[self.subject.kind]
-        detectors = sorted(self.standing or self.confidences)
-        tallies = [self.tallies[key] for key in sorted(self.tallies) if key[0] in detectors]
-        tally = max(tallies, key=lambda tally: tally.flows)
+        detectors, tallies, tally = self.detectors, self.witnesses, self.fullest
         attacker, victim = tally.sources.top, tally.targets.top
         severity = entry.from_home if is_within(attacker, home) else entry.from_outside
         if Detector.NETWORK not in detectors:  # a statistic alone never passes the notification budget

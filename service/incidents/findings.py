@@ -15,6 +15,7 @@ from flowsight.models.kinds import Kind
 from flowsight.models.scoring import Scored
 from flowsight.models.views import View
 from flowsight.service.incidents.catalogue import CATALOGUE
+from flowsight.service.incidents.exhibits import Exhibit, exhibit_of
 
 CERTAIN_ODDS = 10  # times the threshold's: from there, only a declared role or a person excuses a finding
 
@@ -63,6 +64,7 @@ class Finding:
     detector: Detector = Detector.NETWORK
     threshold: float = 0.0  # that the network's finding was scored against
     embedding: Array | None = None  # for novelty
+    exhibit: Exhibit | None = None  # of the network's findings that reach the threshold
 
     @property
     def is_lead(self) -> bool:
@@ -129,4 +131,7 @@ def finding_of(scored: Scored, frame: int, model: str, threshold: float) -> Find
         return None
     subject, view = subject_of(kind, (window[0], window[1]), victim), View(head["viewpoint"])
     confidence, fresh_members = float(scored.probability[frame]), int((members >= end - fresh).sum())
-    return Finding(subject, confidence, view, window, rows, fresh_members, model, threshold=threshold)
+    exhibit = exhibit_of(scored, frame) if confidence >= threshold else None
+    return Finding(
+        subject, confidence, view, window, rows, fresh_members, model, threshold=threshold, exhibit=exhibit
+    )

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import groupby
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +17,7 @@ EXACT_UP_TO = 2048  # distinct values; larger counts are estimates, within about
 COMMONEST = 32
 SAMPLE_FLOWS = 10
 RECENT_GAPS = 64
+MAX_SPELLS = 64
 
 
 @kernel
@@ -53,6 +56,17 @@ class Spread:
         return min(self.commonest, key=lambda value: (-self.commonest[value], value))
 
 
+Spell: TypeAlias = tuple[int, int, int]  # flows, as when the first and the last started, and how many
+
+
+def _thinned(spells: list[Spell]) -> list[Spell]:
+    """Joins those that begin in the same slot of the whole time, which leaves half of the cap."""
+    spells = sorted(spells)
+    origin, slot = spells[0][0], 1 + (spells[-1][0] - spells[0][0]) // (MAX_SPELLS // 2)
+    groups = (list(group) for _, group in groupby(spells, lambda spell: (spell[0] - origin) // slot))
+    return [(each[0][0], max(one[1] for one in each), sum(one[2] for one in each)) for each in groups]
+
+
 @dataclass
 class Tally:
     """Nothing here depends on the order in which shards report, short of the caps."""
@@ -71,6 +85,7 @@ class Tally:
     services: Spread = field(default_factory=Spread)  # protocol and port
     starts: Array = field(default_factory=lambda: np.empty(0, np.int64))  # of the latest flows
     sample: Array = field(default_factory=lambda: np.empty(0, ROW))  # the first flows and the latest
+    spells: list[Spell] = field(default_factory=list)
 
     def add(self, rows: Array) -> None:
         first, last = int(rows["start"].min()), int((rows["start"] + rows["duration"]).max())
@@ -78,6 +93,9 @@ class Tally:
             (min(self.first, first), max(self.last, last)) if self.flows else (first, last)
         )
         self.flows += len(rows)
+        self.spells.append((first, int(rows["start"].max()), len(rows)))
+        if len(self.spells) > MAX_SPELLS:
+            self.spells = _thinned(self.spells)
         self.connections += int(np.count_nonzero(rows["own"]["syn"] | ~rows["own"]["tcp"]))
         self.packets_sent += int(rows["fwd_packets"].sum())
         self.packets_received += int(rows["bwd_packets"].sum())
