@@ -21,6 +21,7 @@ MANIFEST, WEIGHTS, ENCODER, CLASSIFIER = (
     "classify.onnx",
 )
 CALIBRATION = "normal.sqlite"  # optional, and outside the hash: the network is the same with or without it
+REFERENCE = "reference.json"  # likewise: histograms of the training traffic, for drift
 NORMAL = "normal"
 
 
@@ -48,6 +49,7 @@ class Checkpoint:
     hash: str  # of the manifest, and so of everything
     files: dict[str, bytes]
     calibration: bytes | None = None
+    reference: bytes | None = None
 
 
 def digest(content: bytes) -> str:
@@ -102,5 +104,8 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         content = (folder / MANIFEST).read_bytes()
         manifest = _parse_manifest(content)
         files = read_sealed(folder, (WEIGHTS, ENCODER, CLASSIFIER), manifest.sha256)
-        calibration = (folder / CALIBRATION).read_bytes() if (folder / CALIBRATION).exists() else None
-    return Checkpoint(manifest, digest(content)[:16], files, calibration)
+        calibration, reference = (
+            (folder / name).read_bytes() if (folder / name).exists() else None
+            for name in (CALIBRATION, REFERENCE)
+        )
+    return Checkpoint(manifest, digest(content)[:16], files, calibration, reference)

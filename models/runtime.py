@@ -14,6 +14,7 @@ from flowsight.models.checkpoint import CLASSIFIER, ENCODER, SHIPPED, Checkpoint
 from flowsight.models.features import FEATURES
 from flowsight.models.kinds import KINDS, Kind
 from flowsight.models.parts import Part, read_parts
+from flowsight.models.reference import unpack_reference
 from flowsight.models.sessions import open_session
 from flowsight.models.windows import FRAME_ROWS
 
@@ -90,6 +91,7 @@ class Model:
     usual: Array = field(
         default_factory=lambda: np.zeros(len(FEATURES), np.float32), repr=False, compare=False
     )
+    reference: Array | None = field(default=None, repr=False, compare=False)  # see reference.py
 
     def judging(self, judges: Iterable[tuple[str, str]]) -> "Model":
         return replace(self, judges=dict(judges))
@@ -126,4 +128,5 @@ def load_model(
         checkpoint.calibration,
         read_parts(home),
         usual=np.array(manifest.scaler["mean"], np.float32),
+        reference=None if checkpoint.reference is None else unpack_reference(checkpoint.reference),
     )

@@ -20,6 +20,7 @@ from flowsight.training.fitting import QUICK, Schedule
 from flowsight.training.held_out import write_networks
 from flowsight.training.journal import Journal, install
 from flowsight.training.material import read_material
+from flowsight.training.reference import write_reference
 from flowsight.training.report import write_report
 from flowsight.training.study import Folds, Study
 
@@ -52,6 +53,7 @@ def train_detector(
     taught = set(study.examples.capture[study.examples.right_kinds != 0].tolist())
     untaught = [each.name for at, each in enumerate(study.captures) if each.kinds and at not in taught]
     model = load_model(draft).hash
+    write_reference(draft, ((each.source, flows) for each, flows in study.tests if not each.kinds))
     write_networks(draft, model, networks, study.captures)
     report = {"model": model, "threshold": threshold, "too_small_to_learn_from": untaught}
     report |= study.figures(networks, held_out) | {"seconds": round(time.monotonic() - began)}

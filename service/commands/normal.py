@@ -13,7 +13,7 @@ from flowsight.capture.errors import FlowsightError, InputError
 from flowsight.capture.files import replacing
 from flowsight.capture.inputs import Inputs
 from flowsight.capture.meter import Meter
-from flowsight.models.checkpoint import CALIBRATION, MANIFEST, SHIPPED, WEIGHTS, read_checkpoint
+from flowsight.models.checkpoint import CALIBRATION, MANIFEST, REFERENCE, SHIPPED, WEIGHTS, read_checkpoint
 from flowsight.models.parts import NETWORK, PARTS
 from flowsight.models.runtime import load_model
 from flowsight.service.commands.terminal import reading, report_problems, require_some_input
@@ -71,7 +71,9 @@ def write_calibration(
     if not result.flows:
         raise InputError("the inputs hold no flows to learn from")
     assert result.model.calibration
-    files = read_checkpoint(source).files | {CALIBRATION: result.model.calibration, MANIFEST: manifest}
+    checkpoint = read_checkpoint(source)
+    files = checkpoint.files | ({REFERENCE: checkpoint.reference} if checkpoint.reference else {})
+    files |= {CALIBRATION: result.model.calibration, MANIFEST: manifest}
     parts = {
         file
         for name in PARTS

@@ -14,6 +14,7 @@ from flowsight.service.pipeline import Analysis
 from flowsight.training.evaluation import alarm_level, choose_threshold, trace
 from flowsight.training.recipes.rowwise import Rowwise
 from flowsight.training.recipes.run import Result
+from flowsight.training.reference import write_reference
 
 TITLE = "As served: the first fold's test flows through scan's windows, outlines and threshold"
 
@@ -37,7 +38,7 @@ def _as_served(rows: Rowwise, model: Model, test: Array) -> list[dict[str, Any]]
 
 def save_detector(rows: Rowwise, network: MCGCN, kinds: list[Kind], result: Result) -> None:
     """Its threshold is the lowest that keeps the benign validation flows quiet."""
-    dataset, (_, validation, test) = rows.dataset, rows.splits[0]
+    dataset, (train, validation, test) = rows.dataset, rows.splits[0]
     model = Model(TorchRuntime(network), kinds, 0.5, WIDTH, "draft")
     levels = [
         alarm_level(trace(model, dataset.sources[dataset.source[part[0]]], dataset.flows[part]))
@@ -49,6 +50,11 @@ def save_detector(rows: Rowwise, network: MCGCN, kinds: list[Kind], result: Resu
         network,
         Manifest(classes, choose_threshold(levels), WIDTH, scaler, rows.run.provenance),
         rows.run.draft,
+    )
+    benign = _by_source(rows, train[rows.y[train] == 0])
+    write_reference(
+        rows.run.draft,
+        ((dataset.sources[dataset.source[part[0]]].source, dataset.flows[part]) for part in benign),
     )
     served = load_model(rows.run.draft)
     result.facts |= {"model": served.hash, "threshold": served.threshold}

@@ -16,7 +16,15 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from flowsight.capture.errors import FlowsightError, InputError
-from flowsight.models.checkpoint import CALIBRATION, CLASSIFIER, ENCODER, MANIFEST, SHIPPED, WEIGHTS
+from flowsight.models.checkpoint import (
+    CALIBRATION,
+    CLASSIFIER,
+    ENCODER,
+    MANIFEST,
+    REFERENCE,
+    SHIPPED,
+    WEIGHTS,
+)
 from flowsight.models.parts import PARTS
 from flowsight.models.runtime import load_model
 from flowsight.service.commands.training import RECIPES
@@ -32,7 +40,7 @@ from flowsight.training.recipes.settings import Settings
 from flowsight.training.recipes.splits import way_to_split
 from flowsight.training.report import write_report
 
-_DETECTOR = (WEIGHTS, ENCODER, CLASSIFIER, CALIBRATION, held_out.FOLDER, MANIFEST)
+_DETECTOR = (WEIGHTS, ENCODER, CLASSIFIER, CALIBRATION, REFERENCE, held_out.FOLDER, MANIFEST)
 _PAPER = (
     "This follows the paper's protocol, leaks and all. Its figures say little about a live network, and the "
     "service refuses its checkpoint."
