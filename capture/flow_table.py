@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowsight.capture.clock import CLOCK, advance
+from flowsight.capture.decoder import is_tunnel
 from flowsight.capture.fragments import Datagrams, join_fragment, new_datagrams
 from flowsight.capture.intrinsics import prefetch
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
@@ -86,6 +87,8 @@ METER_STATE = layout(
     live="?",
     doubled_packets="i8",
     orphan_fragments="i8",
+    late_packets="i8",
+    unread_tunnels="i8",
     early_exports="i8",
     forgotten_connections="i8",
 )
@@ -169,6 +172,7 @@ def export(flows: FlowTable, slot: int, clock: int, flow: Record) -> None:
     flow.clock, flow.start = clock, flows.pool[connection.totals].start
     flow.handshake_seen, flow.is_retry = connection.handshake_seen, connection.is_retry
     flow.marks = 0
+    state.unread_tunnels += is_tunnel(flow.protocol, flow.dst_port)
     write_measures(flows.pool[connection.totals], flow)
     flows.spare_totals[state.pool_spare] = connection.totals
     state.pool_spare += 1
@@ -302,9 +306,9 @@ def normalise(flows: FlowTable, packet: Record) -> None:
     state = flows.state[0]
     if not state.live:
         if packet.fragment == LATER_FRAGMENT or packet.protocol not in (TCP, UDP, ICMP, ICMPV6, IGMP, SCTP):
-            packet.protocol = packet.payload = 0
+            packet.protocol = packet.payload = packet.flags = packet.window = 0
     elif packet.fragment != WHOLE and not join_fragment(flows.datagrams, packet, state.clock.now):
-        packet.protocol = 0
+        packet.protocol = packet.flags = packet.window = 0
         state.orphan_fragments += 1
 
 
@@ -388,6 +392,7 @@ def meter_packets(
             count = fire_timers(flows, now, out, count)
         if at == len(packets) or count == len(out):
             break
+        state.late_packets += state.clock.is_late
         flows.packet[0] = packets[at]
         count += meter_packet(flows, flows.packet[0], time, out[count])
         at += 1

@@ -14,6 +14,7 @@ from flowsight.capture.errors import FlowsightError
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import Meter
 from flowsight.capture.packets import PACKET, TCP, Outcome
+from flowsight.capture.stamps import Stamps
 
 OwnTraffic: TypeAlias = Sequence[tuple[Address, Address, int]]  # our address, a server's, and its port
 
@@ -38,6 +39,7 @@ def open_taps(
     interfaces: Sequence[str], expression: str | None, processes: int, ring_bytes: int
 ) -> list[list[Tap]]:
     """For each process, a tap on each interface. Both directions of a flow go to one process."""
+    Stamps().of_link(np.empty(0, PACKET), 0)  # compiles, while the cache is still within reach
     if sys.platform != "linux":
         from flowsight.capture.sniffer import Sniffer
 
@@ -71,13 +73,17 @@ class LiveMeter:
         self.taps, self.meter = taps, Meter("live", max_flows)
         self.excluded: OwnTraffic = ()
         self._held: Array = np.empty(0, PACKET)
-        self._excluded_packets = 0
+        self._excluded_packets = self._settled = 0
+        self._stamps = [Stamps() for _ in taps]
 
     def poll(self, timeout: float, last: bool = False) -> Iterator[Array]:
         """Meters what has arrived, waiting up to ``timeout`` for some."""
         select.select(self.taps, [], [], timeout)
         settled = time.time_ns() - SETTLING_NS
-        batches = [self._without_own(tap.read()) for tap in self.taps]
+        batches = [
+            self._without_own(stamps.of_link(tap.read(), settled))
+            for tap, stamps in zip(self.taps, self._stamps, strict=True)
+        ]
         behind = [
             batch["time_ns"][-1] if len(batch) else 0
             for tap, batch in zip(self.taps, batches, strict=True)
@@ -95,7 +101,9 @@ class LiveMeter:
                 else np.searchsorted(packets["time_ns"], min([settled, *filter(None, behind)]), "right")
             )
             ready = max(int(ready), len(packets) - MAX_HELD)
-            packets, self._held = packets[:ready], packets[ready:]
+            if settled < self._settled:  # the wall clock was set back, and may never reach what is held
+                ready = len(packets)
+            packets, self._held, self._settled = packets[:ready], packets[ready:], settled
         yield from self.meter.add(packets)
         if not behind:
             yield from self.meter.advance(settled // 1000)
@@ -121,4 +129,5 @@ class LiveMeter:
         counters.update(packets=int(tally.sum()), dropped_packets=sum(tap.dropped() for tap in self.taps))
         counters.update({f"skipped_packets:{why.reason}": int(tally[why]) for why in list(Outcome)[1:]})
         counters["skipped_packets:own_redis"] = self._excluded_packets
+        counters["retimed_packets"] = sum(stamps.mended for stamps in self._stamps)
         return counters

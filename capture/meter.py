@@ -15,7 +15,14 @@ Expiry: TypeAlias = Literal["cicflowmeter", "live"]
 
 MAX_FLOWS = 1 << 19  # connections, open or remembered: 350 MB when every one is open
 BATCH_FLOWS = 2048
-COUNTERS = ("doubled_packets", "orphan_fragments", "early_exports", "forgotten_connections")
+COUNTERS = (
+    "doubled_packets",
+    "orphan_fragments",
+    "late_packets",
+    "unread_tunnels",
+    "early_exports",
+    "forgotten_connections",
+)
 
 _NO_PACKETS = np.empty(0, PACKET)
 

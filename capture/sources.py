@@ -15,6 +15,7 @@ from flowsight.capture.errors import InputError
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import PACKET, Outcome
 from flowsight.capture.reader import BATCH_PACKETS, CaptureReader
+from flowsight.capture.stamps import Stamps
 
 Input: TypeAlias = str | os.PathLike[str] | BinaryIO
 
@@ -49,6 +50,7 @@ class Source:
     size: int | None = None  # None for a pipe, which can be opened only once
     consumed: int = 0
     tally: Array = field(default_factory=lambda: np.zeros(len(Outcome), np.int64))
+    stamps: Stamps = field(default_factory=Stamps)
     cut_short: bool = False
     error: InputError | None = None
     holds_flows: bool = False  # rather than packets
@@ -58,8 +60,8 @@ class Source:
         try:
             with self.open() as stream:
                 reader = CaptureReader(stream, batch, max_bytes)
-                self.tally = reader.tally
-                for packets in reader:
+                self.tally, self.stamps = reader.tally, Stamps()
+                for packets in self.stamps.of_file(reader):
                     self.consumed = reader.stream.consumed
                     yield packets
                 self.cut_short = reader.cut_short
@@ -138,6 +140,10 @@ class Captures:
         return [
             f"{source.name} is cut off; the {source.tally.sum():,} packets before the cut were read"
             for source in cut
+        ] + [
+            f"{source.name} has wild timestamps: {mended:,} of its packets took the time of a neighbour"
+            for source in self.sources
+            if (mended := source.stamps.mended)
         ]
 
     def _add(self, given: Input) -> None:

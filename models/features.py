@@ -5,10 +5,11 @@ No feature is an address, a port number, a TTL or a window size: those name a ne
 
 import numpy as np
 
+from flowsight.capture.clock import MAX_CLOCK
 from flowsight.capture.jit import Array, Record, inline, kernel, layout
-from flowsight.capture.packets import ICMP, ICMPV6, TCP, UDP
+from flowsight.capture.packets import ICMP, ICMPV6, MAX_TIME_NS, TCP, UDP
 from flowsight.capture.schema import COARSE, GRAINS
-from flowsight.models.direction import is_attempt, is_backwards, reply_of, serves
+from flowsight.models.direction import Reply, is_attempt, is_backwards, reply_of, serves
 from flowsight.models.levels import ON, bytes_level, count_level, share_level, time_level
 from flowsight.models.services import DNS, HOUSEKEEPING, SERVICE_OF_PORT
 
@@ -93,6 +94,7 @@ _FIRST_SERVICE, _FWD, _BWD = (list(FEATURES).index(name) for name in ("dns", "fw
 OWN_FEATURES = len(FLOW_FEATURES)
 RESOLVED_GRAINS = 2  # a shorter gap between coarse times says nothing of regularity
 _MAX_DURATION = 2**32 - 1
+LAST_CLOCK = 2 * MAX_CLOCK  # a meter's timers run a little past the end of its clock
 
 ROW = layout(
     clock="i8",
@@ -183,6 +185,16 @@ def write_rows(flows: Array, first_serial: int, rows: Array, raw: Array) -> None
     for at in range(len(flows)):
         write_row(flows[at], rows[at], raw[at, OWN_AT:])
         rows[at].serial = first_serial + at
+
+
+def is_within(values: Array, end: int) -> bool:
+    return bool(((values >= 0) & (values < end)).all())
+
+
+def are_possible(rows: Array) -> bool:
+    """For rows that were stored or sent: later stages index with these values, or make dates of them."""
+    ends = {"clock": LAST_CLOCK, "start": MAX_TIME_NS // 1000 + 10**9, "reply": len(Reply)}
+    return all(is_within(rows[name], end) for name, end in ends.items())
 
 
 def as_bytes(rows: Array) -> Array:

@@ -4,9 +4,18 @@ import numpy as np
 
 from flowsight.capture.jit import Array, kernel
 from flowsight.capture.table import enqueue_all, insert_all, members
-from flowsight.models.features import ROW
+from flowsight.models.features import LAST_CLOCK, ROW, are_possible, is_within
 from flowsight.models.graphs import NODES, Graphs
-from flowsight.models.windows import Store, Windows
+from flowsight.models.views import View
+from flowsight.models.windows import (
+    CHARACTERS,
+    FRAME_ROWS,
+    LONGEST_SPAN,
+    MAX_PATIENCE,
+    QUEUES,
+    Store,
+    Windows,
+)
 
 
 @kernel
@@ -21,7 +30,7 @@ def gather_rows(store: Store, slots: Array, out: Array) -> None:
 
 def save_windows(windows: Windows, shard: int) -> dict[str, Array]:
     store = windows.store
-    slots = members(store.by_age, shard)
+    slots = np.concatenate([members(store.by_age, shard * QUEUES + queue) for queue in range(QUEUES)])
     rows, place = np.empty(store.shards[shard]["rows"], ROW), np.empty(store.by_age.slots, np.int64)
     gather_rows(store, slots, rows)
     place[slots] = np.arange(len(slots))
@@ -34,6 +43,29 @@ def save_windows(windows: Windows, shard: int) -> dict[str, Array]:
     }
 
 
+def _are_sound(saved: dict[str, Array], shard: int) -> bool:
+    """Kernels index with these values and loop over them, so a checksum is not enough."""
+    windows, rows, [next_tick] = saved["windows"], saved["rows"], saved["next_tick"]
+    held, fresh, keys = windows["held"], windows["fresh"], saved["window_keys"].reshape(-1, 5)
+    return bool(
+        len(keys) == len(windows)
+        and is_within(keys[:, 4] >> 32, len(View))
+        and (windows["shard"] == shard).all()
+        and is_within(next_tick, LAST_CLOCK)
+        and is_within(windows["scored_at"], next_tick + 1)
+        and is_within(windows["scored_size"], FRAME_ROWS + 1)
+        and is_within(windows["patience"], MAX_PATIENCE + 1)
+        and is_within(fresh, MAX_PATIENCE)
+        and is_within(held - 1, LONGEST_SPAN)
+        and is_within(held - fresh, FRAME_ROWS + 1)
+        and held.sum() == len(rows)
+        and is_within(rows["character"], CHARACTERS)
+        and are_possible(rows)
+        and np.array_equal(np.sort(saved["pending"]), np.flatnonzero(windows["pending"]))
+        and fresh[saved["pending"]].all()
+    )
+
+
 def restore_windows(windows: Windows, shard: int, saved: dict[str, Array]) -> None:
     """Into new windows. Raises ValueError when the arrays do not fit each other or the caps."""
     store, keys, rows, held = (
@@ -42,16 +74,21 @@ def restore_windows(windows: Windows, shard: int, saved: dict[str, Array]) -> No
         saved["rows"],
         saved["windows"]["held"],
     )
-    fits = (
-        len(keys) == len(held) <= store.windows_per_shard and held.sum() == len(rows) <= store.rows_per_shard
-    )
-    if not fits or not np.array_equal(np.sort(saved["pending"]), np.flatnonzero(saved["windows"]["pending"])):
+    if (
+        len(keys) > store.windows_per_shard
+        or len(rows) > store.rows_per_shard
+        or not _are_sound(saved, shard)
+    ):
         raise ValueError("its windows are inconsistent")
     insert_all(store.table, keys)
-    enqueue_all(store.by_age, shard, np.arange(len(keys)))
     enqueue_all(store.pending, 0, saved["pending"])
     restored = store.windows[: len(keys)]
     restored[:] = saved["windows"]
+    restored["queue"] %= QUEUES
+    for queue in range(QUEUES):
+        slots = np.flatnonzero(restored["queue"] == queue)
+        enqueue_all(store.by_age, shard * QUEUES + queue, slots)
+        store.refuges[shard, queue] = len(slots), held[slots].sum()
     restored["first"], restored["last"] = np.cumsum(held) - held, np.cumsum(held) - 1
     store.rows[: len(rows)].view(np.uint8)[:] = rows.view(np.uint8)
     store.next_row[: len(rows)] = np.arange(1, len(rows) + 1)
@@ -72,7 +109,8 @@ def save_graphs(graphs: Graphs, shard: int) -> dict[str, Array]:
 
 def restore_graphs(graphs: Graphs, shard: int, saved: dict[str, Array]) -> None:
     store, keys = graphs.store, saved["graph_keys"].reshape(-1, 5)
-    if len(keys) > store.hosts_per_shard:
+    is_sound = is_within(saved["frames_seen"], 1 << 62) and np.isfinite(saved["embeddings"]).all()
+    if len(keys) > store.hosts_per_shard or not is_sound:
         raise ValueError("its graphs are inconsistent")
     store.seen[: len(keys)] = saved["frames_seen"]
     store.nodes[: len(keys)] = saved["nodes"].reshape(len(keys), NODES)

@@ -4,6 +4,11 @@ A frame is the last 50 flows of a window. Scoring every change would cost a fram
 window is scored when it has grown by half or its new flows differ in character from those last scored,
 and otherwise ever more rarely. Flows that were passed over leave with the next frame, so none goes
 uncounted. No decision here depends on a score or a label.
+
+A flood of new addresses would flush a full shard that simply dropped its idlest window. So half of a full
+shard is *refuges*, for idle windows that have several flows or a lucky one. Each level of luck is four times
+as rare as the one before, and the refuges share the room equally, so each keeps its windows four times as
+long. Whatever the flood looks like, a host that keeps sending ends up in a refuge that outlasts its pauses.
 """
 
 from collections.abc import Iterable, Iterator
@@ -27,6 +32,7 @@ from flowsight.capture.table import (
     following,
     insert,
     key_of,
+    mix,
     new_queues,
     new_table,
     oldest,
@@ -48,8 +54,11 @@ REST = 5 * SECOND  # a frame's worth of unchanged flows is scored when the last 
 REMINDER = 3600 * SECOND  # a conversation that administers a host gives a frame at least this often
 CHARACTERS = 32
 BATCH_FRAMES = 1024
+LUCK_LEVELS = 5
+RECENT = 0  # the queue of windows that are in no refuge
+QUEUES = 2 * LUCK_LEVELS  # of a shard: by luck, for windows of one flow and then of more
 
-_LONGEST_SPAN = MAX_PATIENCE + FRAME_ROWS
+LONGEST_SPAN = MAX_PATIENCE + FRAME_ROWS
 WINDOW = layout(
     scored_at="i8",
     first="i4",  # its rows, oldest first, are a linked list
@@ -63,8 +72,9 @@ WINDOW = layout(
     pending="?",
     expected=("u1", CHARACTERS),
     arrived=("u1", CHARACTERS),
+    queue="u1",  # it fills what was padding, and any queue is a valid place for any window
 )
-_SHARD = layout(windows="i8", rows="i8")
+_LOAD = layout(windows="i8", rows="i8")
 _STATE = layout(
     next_tick="i8",
     cursor="i8",  # the next pending window of a tick that ran out of room
@@ -98,12 +108,13 @@ class Frames(NamedTuple):
 
 class Store(NamedTuple):
     table: Table
-    by_age: Queues  # one queue for each shard
+    by_age: Queues  # QUEUES for each shard
     pending: Queues  # windows to look at on the next tick
     windows: Array
     rows: Array
     next_row: Array
-    shards: Array
+    shards: Array  # the load of each
+    refuges: Array  # [shard, queue]: the load of each refuge; that of RECENT is not kept
     state: Array
     windows_per_shard: int
     rows_per_shard: int
@@ -130,9 +141,45 @@ def drop_oldest_row(store: Store, window: Record) -> None:
 
 
 @inline
-def evict(store: Store, shard: int) -> None:
-    slot = oldest(store.by_age, shard)
+def queue_of(shard: int, queue: int) -> int:
+    return shard * QUEUES + queue
+
+
+@inline
+def luck_of(row: Record) -> int:
+    """The same in every run and mode. A sender cannot aim at it, since the sensor's microsecond goes in."""
+    draw, level = mix(mix(row.start, row.src_lo), row.dst_lo + row.dst_port), 0
+    while level < LUCK_LEVELS - 1 and (draw >> 2 * level) & 3 == 0:
+        level += 1
+    return level
+
+
+@inline
+def refuge_for(store: Store, window: Record) -> int:
+    """RECENT for a window that has earned none."""
+    luck, row = 0, window.first
+    for _ in range(window.held):
+        luck, row = max(luck, luck_of(store.rows[row])), store.next_row[row]
+    return luck + LUCK_LEVELS * (window.held > 1)
+
+
+@inline
+def move(store: Store, slot: int, queue: int) -> None:
+    """To the young end of a queue. A window's rows do not change while it is in a refuge."""
     window = store.windows[slot]
+    if window.queue != queue:
+        left, entered = store.refuges[window.shard, window.queue], store.refuges[window.shard, queue]
+        left.windows, left.rows = left.windows - 1, left.rows - window.held
+        entered.windows, entered.rows = entered.windows + 1, entered.rows + window.held
+        window.queue = queue
+    requeue(store.by_age, queue_of(window.shard, queue), slot)
+
+
+@inline
+def evict(store: Store, slot: int) -> None:
+    window = store.windows[slot]
+    upcoming, shard = following(store.by_age, slot), window.shard
+    move(store, slot, RECENT)
     while window.held:
         drop_oldest_row(store, window)
     if window.pending:
@@ -141,10 +188,39 @@ def evict(store: Store, shard: int) -> None:
     remove(store.table, slot)
     store.shards[shard].windows -= 1
     store.state[0].evicted_windows += 1
-    upcoming = oldest(store.by_age, shard)
     if upcoming != NONE:
         expect(store.table, key_of(store.table, upcoming))
         prefetch(store.windows, upcoming)
+
+
+@inline
+def weigh_refuges(store: Store, shard: int, by_rows: bool) -> tuple[int, bool]:
+    """The fullest, and whether together they have more than their half of the shard."""
+    total = most = fullest = 0
+    for queue in range(RECENT + 1, QUEUES):
+        load = store.refuges[shard, queue].rows if by_rows else store.refuges[shard, queue].windows
+        total += load
+        if load > most:
+            most, fullest = load, queue
+    return fullest, 2 * total > (store.rows_per_shard if by_rows else store.windows_per_shard)
+
+
+@helper
+def make_room(store: Store, shard: int, in_use: int) -> None:
+    """Drops one window, so that ``in_use`` can have another row or, if that is NONE, can be made."""
+    slot = NONE
+    while slot == NONE:
+        fullest, is_crowded = weigh_refuges(store, shard, in_use != NONE)
+        idlest = oldest(store.by_age, queue_of(shard, RECENT))
+        if is_crowded or idlest == in_use:
+            slot = oldest(store.by_age, queue_of(shard, fullest))
+        else:
+            refuge = refuge_for(store, store.windows[idlest])
+            if refuge == RECENT:
+                slot = idlest
+            else:
+                move(store, idlest, refuge)
+    evict(store, slot)
 
 
 @inline
@@ -157,7 +233,7 @@ def has_changed(window: Record) -> bool:
 @inline
 def has_room(store: Store, out: Frames, frames: int) -> bool:
     state = store.state[0]
-    return state.frames_out + frames <= len(out.heads) and state.rows_out + frames * _LONGEST_SPAN <= len(
+    return state.frames_out + frames <= len(out.heads) and state.rows_out + frames * LONGEST_SPAN <= len(
         out.rows
     )
 
@@ -200,17 +276,17 @@ def window_for(store: Store, key: Key, shard: int) -> int:
     counts = store.shards[shard]
     slot = find(store.table, key)
     if slot != NONE:
-        requeue(store.by_age, shard, slot)
+        move(store, slot, RECENT)
     else:
         if counts.windows == store.windows_per_shard:
-            evict(store, shard)
+            make_room(store, shard, slot)
         slot = insert(store.table, key)
-        enqueue(store.by_age, shard, slot)
+        enqueue(store.by_age, queue_of(shard, RECENT), slot)
         store.windows[slot] = store.windows[len(store.windows) - 1]
         store.windows[slot].shard, store.windows[slot].patience = shard, FRAME_ROWS
         counts.windows += 1
     while counts.rows >= store.rows_per_shard:
-        evict(store, shard)
+        make_room(store, shard, slot)
     return slot
 
 
@@ -310,8 +386,8 @@ def add_rows(store: Store, rows: Array, at: int, until: int, out: Frames) -> int
 @kernel
 def mark_unscored(store: Store) -> None:
     """Makes every window with flows that no frame has held due on the next tick, oldest first."""
-    for shard in range(SHARDS):
-        slot = oldest(store.by_age, shard)
+    for queue in range(SHARDS * QUEUES):
+        slot = oldest(store.by_age, queue)
         while slot != NONE:
             window = store.windows[slot]
             if window.fresh and window.held >= SMALLEST_FRAME[key_of(store.table, slot)[4] >> 32]:
@@ -334,25 +410,26 @@ class Windows:
         shard: int | None = None,
     ) -> None:
         shards = SHARDS if shard is None else 1
-        slots, rows_per_shard = shards * windows_per_shard, max(rows_per_shard, _LONGEST_SPAN + 1)
+        slots, rows_per_shard = shards * windows_per_shard, max(rows_per_shard, LONGEST_SPAN + 1)
         state = np.zeros(1, _STATE)
         state["cursor"] = state["spare_row"] = NONE
         windows = np.empty(slots + 1, WINDOW)
         windows[-1] = np.zeros((), WINDOW)
         self.store = Store(
             new_table(slots),
-            new_queues(slots, SHARDS),
+            new_queues(slots, SHARDS * QUEUES),
             new_queues(slots, 1),
             windows,
             np.empty(shards * rows_per_shard, ROW),
             np.empty(shards * rows_per_shard, np.int32),
-            np.zeros(SHARDS, _SHARD),
+            np.zeros(SHARDS, _LOAD),
+            np.zeros((SHARDS, QUEUES), _LOAD),
             state,
             windows_per_shard,
             rows_per_shard,
             NONE if shard is None else shard,
         )
-        self._out = Frames(np.empty(batch, FRAME), np.empty(batch * 32 + 3 * _LONGEST_SPAN, ROW))
+        self._out = Frames(np.empty(batch, FRAME), np.empty(batch * 32 + 3 * LONGEST_SPAN, ROW))
 
     def add(self, rows: Array, until: int = 0) -> Iterator[Frames]:
         """Yields full batches only; ``drain`` gives the rest."""

@@ -4,11 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowsight.capture.clock import MAX_CLOCK
 from flowsight.capture.jit import Array
-from flowsight.capture.packets import MAX_TIME_NS
-from flowsight.models.direction import Reply
-from flowsight.models.features import ROW
+from flowsight.models.features import LAST_CLOCK, ROW, are_possible
 from flowsight.service.parcels import Format
 
 BATCH = Format(b"FLOW", 1, {"rows": ROW})
@@ -30,18 +27,9 @@ def join_rows(parts: list[Array]) -> Array:
     return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(ROW)
 
 
-def _within(values: Array, end: int) -> bool:
-    return bool(((values >= 0) & (values < end)).all())
-
-
 def unpack_batch(parcel: bytes) -> Batch:
     with BATCH.unpack(parcel) as ((watermark, ended, source, sequence), arrays):
-        rows, limit = arrays["rows"], 2 * MAX_CLOCK
-        valid = (
-            _within(rows["clock"], limit)
-            and _within(rows["start"], MAX_TIME_NS // 1000 + 10**9)
-            and _within(rows["reply"], len(Reply))
-        )
-        if not valid or not 0 <= watermark < limit:
+        rows = arrays["rows"]
+        if not are_possible(rows) or not 0 <= watermark < LAST_CLOCK or not 0 <= sequence < 1 << 53:
             raise ValueError("it holds impossible values")
         return Batch(rows, int(watermark), bool(ended), str(source)[:64], int(sequence))

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from flowsight.models.features import ROW
+from flowsight.capture.clock import LEAP, MAX_CLOCK
+from flowsight.models.features import LAST_CLOCK, ROW
 from flowsight.models.frames import NODE
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
@@ -19,6 +20,8 @@ from flowsight.service.parcels import Format
 
 MAX_SOURCES = 4096
 LATE = 2 * TICK  # more than one move can overshoot by, or two sensors would leapfrog for ever
+WILD = 60 * TICK  # ahead of their watermark; the capture processes of one sensor are never so far apart
+_END = LAST_CLOCK - MAX_CLOCK // 2  # where the clock stops rather than overflow
 SNAPSHOT = Format(
     b"SNAP",
     1,
@@ -56,24 +59,30 @@ class Watch:
             return  # sent again because its acknowledgement was lost
         self._counts["missing_batches"] += max(batch.sequence - sequence - 1, 0)
         rows = batch.rows
-        earliest = int(rows["clock"].min(initial=batch.watermark)) + offset
+        is_wild = rows["clock"] > batch.watermark + WILD  # no tick would fire again until the clock got there
+        rows["clock"][is_wild] = batch.watermark
+        self._counts["retimed_flows"] += int(np.count_nonzero(is_wild))
+        earliest = int(rows["clock"].min(initial=batch.watermark))
+        lead = (self._clock + LEAP - earliest) // TICK * TICK
+        offset = max(min(offset, lead), 0)  # a leap ahead uses up the offset, as in the meter's clock
+        earliest += offset
         if self._clock - earliest > LATE:
             self._counts["late_flows"] += is_known * int(
                 np.count_nonzero(rows["clock"] + offset < self._clock - LATE)
             )
             offset += (self._clock // TICK - earliest // TICK) * TICK
-        rows["clock"] += offset
+        rows["clock"] = np.minimum(rows["clock"], _END - offset) + offset
         self._sources[batch.source] = batch.sequence, offset
         self._sources.move_to_end(batch.source)
         if len(self._sources) > MAX_SOURCES:
             self._sources.popitem(last=False)
 
         self._counts["windowed_flows"] += len(rows)
-        self._clock = max(self._clock, batch.watermark + offset)
+        self._clock = min(max(self._clock, batch.watermark + offset), _END)
         self._judge(self._windows.add(rows, self._clock))
         if batch.ended:
             self._judge(self._windows.finish())
-            self._clock = self._windows.next_tick - TICK
+            self._clock = min(self._windows.next_tick - TICK, _END)
 
     def _judge(self, batches: Iterable[Frames]) -> None:
         for frames in batches:
@@ -100,8 +109,15 @@ class Watch:
 
     def restore(self, snapshot: bytes) -> Any:
         assert self._shard is not None
-        with SNAPSHOT.unpack(snapshot) as ((position, self._clock, sources, model), arrays):
-            self._sources = OrderedDict((name, (sequence, offset)) for name, (sequence, offset) in sources)
+        with SNAPSHOT.unpack(snapshot) as ((position, clock, sources, model), arrays):
+            self._clock = int(clock)
+            self._sources = OrderedDict(
+                (name, (int(sequence), int(offset))) for name, (sequence, offset) in sources
+            )
+            if not 0 <= self._clock <= _END or not all(
+                0 <= offset <= _END for _, offset in self._sources.values()
+            ):
+                raise ValueError("its header is impossible")
             restore_windows(self._windows, self._shard, arrays)
             if model == self._scorer.model.hash:
                 restore_graphs(self._scorer.graphs, self._shard, arrays)

@@ -6,6 +6,7 @@ So any failure is handled in one way: forget the shard, and load it again.
 """
 
 import contextlib
+import re
 import secrets
 import time
 from collections import Counter
@@ -39,6 +40,12 @@ def _order(id_: str) -> tuple[int, ...]:
     return tuple(map(int, id_.split("-")))
 
 
+def _entry_id(position: object) -> str:
+    if not (isinstance(position, str) and re.fullmatch("[0-9]{1,19}-[0-9]{1,19}", position)):
+        raise ParcelError("it does not say which entry it follows")
+    return position
+
+
 class Shard:
     def __init__(self, number: int, owner: str, streams: Streams, model: Model, metrics: Metrics) -> None:
         self.number, self._owner, self._streams, self._metrics = number, owner, streams, metrics
@@ -47,7 +54,7 @@ class Shard:
         self._committed: str = committed.decode()
         if snapshot:
             try:
-                self.position = self.watch.restore(snapshot)
+                self.position = _entry_id(self.watch.restore(snapshot))
             except ParcelError as error:
                 streams.set_aside(number, f"the snapshot before {self._committed}", snapshot, error)
                 self.watch = Watch(model, number)

@@ -85,7 +85,7 @@ def test_each_skipped_frame_is_counted_with_its_reason():
         LINK / ARP(hwsrc=LINK.src, psrc="10.0.0.1"),
         bytes(LINK / INNER)[:40],
         LINK / IP(src="1.1.1.1", dst="2.2.2.2", ihl=2) / TCP(),
-        bytes(12) + b"\x81\x00\x00\x00" * 40 + b"\x08\x00" + bytes(INNER),
+        bytes(12) + b"\x81\x00\x00\x00" * 4096 + b"\x08\x00" + bytes(INNER),
         LINK / INNER,
     ]
     captures = captures_of(pcap(enumerate(frames)))
