@@ -11,8 +11,7 @@ import click
 
 from flowsight.capture.errors import FlowsightError
 from flowsight.service.commands import options, training
-from flowsight.service.commands.options import FILE, FOLDER, option
-from flowsight.service.incidents.home import Layout
+from flowsight.service.commands.options import FILE, FOLDER, option, take_layout
 
 _Settings = TypeVar("_Settings")
 _eve = option("--eve", type=FILE, help="Write the incidents here as Suricata EVE alerts, replacing the file.")
@@ -20,8 +19,7 @@ _scores = option("--scores", type=FILE, help="Write every flow's score to this .
 _json = option("as_json", "--json", is_flag=True, help="Print the whole report, evidence included, as JSON.")
 
 
-def _layout(settings: dict[str, Any]) -> Layout:
-    return Layout(settings.pop("home_networks"), settings.pop("roles"))
+_report = option("report_file", "--report", type=FILE, help="Write the console's views as one HTML file.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -32,6 +30,9 @@ def flowsight() -> None:
 
 @flowsight.command()
 @option("--save", type=FILE, help="Also save the capture here.")
+@option("--serve", is_flag=True, help="Play it into the console instead, keeping nothing.")
+@options.listen("127.0.0.1:8000", "For --serve. ")
+@_report
 @_eve
 @_scores
 @_json
@@ -41,7 +42,7 @@ def flowsight() -> None:
 @options.layout
 @options.max_flows
 @options.config
-def demo(save: Path | None, **settings: Any) -> None:
+def demo(save: Path | None, serve: bool, **settings: Any) -> None:
     """Scan a made-up capture of an office with four attacks in it."""
     from flowsight.capture.inputs import Inputs
     from flowsight.service.commands import files as file_commands
@@ -52,7 +53,11 @@ def demo(save: Path | None, **settings: Any) -> None:
         if save.exists() and save.read_bytes() != capture:
             raise FlowsightError(f"will not write {save}: it exists")
         save.write_bytes(capture)
-    sys.exit(file_commands.scan(Inputs([io.BytesIO(capture)]), layout=_layout(settings), **settings))
+    if serve:
+        return _serve_demo(capture, settings)
+    for name in ("listen", "token", "read_token"):
+        del settings[name]
+    sys.exit(file_commands.scan(Inputs([io.BytesIO(capture)]), layout=take_layout(settings), **settings))
 
 
 @flowsight.command()
@@ -76,6 +81,7 @@ def flows(captures: tuple[str, ...], **settings: Any) -> None:
 
 @flowsight.command()
 @click.argument("files", nargs=-1, required=True)
+@_report
 @_eve
 @_scores
 @_json
@@ -95,7 +101,7 @@ def scan(files: tuple[str, ...], **settings: Any) -> None:
     from flowsight.capture.inputs import Inputs
     from flowsight.service.commands import files as file_commands
 
-    sys.exit(file_commands.scan(Inputs(files), layout=_layout(settings), **settings))
+    sys.exit(file_commands.scan(Inputs(files), layout=take_layout(settings), **settings))
 
 
 @flowsight.command()
@@ -111,7 +117,7 @@ def calibrate(benign: tuple[str, ...], **settings: Any) -> None:
     from flowsight.capture.inputs import Inputs
     from flowsight.service.commands.normal import write_calibration
 
-    sys.exit(write_calibration(Inputs(benign), layout=_layout(settings), **settings))
+    sys.exit(write_calibration(Inputs(benign), layout=take_layout(settings), **settings))
 
 
 @flowsight.command()
@@ -132,20 +138,39 @@ def normal(learning_hours: int, false_alarms: float, **settings: Any) -> None:
     from flowsight.service.incidents.store import Policy
 
     manage(
-        policy=Policy(_layout(settings), learning_hours=learning_hours, false_alarms=false_alarms), **settings
+        policy=Policy(take_layout(settings), learning_hours=learning_hours, false_alarms=false_alarms),
+        **settings,
     )
 
 
 def _take(kind: type[_Settings], settings: dict[str, Any]) -> _Settings:
-    return kind(**{name: settings.pop(name) for name in kind.__annotations__})
+    return kind(**{name: settings.pop(name) for name in kind.__annotations__ if name in settings})
 
 
 def _port(settings: dict[str, Any]) -> Any:
     """Opened before the slow imports, so that a bad address shows at once."""
+    from flowsight.service.api.access import Tokens
     from flowsight.service.api.listening import listen
 
-    address = settings.pop("listen")
-    return None if address is None else listen(address, settings["token"])
+    address, tokens = settings.pop("listen"), Tokens(settings.pop("token"), settings.pop("read_token"))
+    if tokens.read and tokens.full in (None, tokens.read):
+        raise click.UsageError("a read-only token needs FLOWSIGHT_TOKEN as well, set to something else")
+    settings["tokens"] = tokens
+    return None if address is None else listen(address, tokens.full)
+
+
+def _serve_demo(capture: bytes, settings: dict[str, Any]) -> None:
+    if settings["scores"] or settings["report_file"] or settings["as_json"]:
+        raise click.UsageError("--scores, --report and --json are for a scan, not for --serve")
+    port = _port(settings)
+    import tempfile
+
+    from flowsight.service.commands.site import SiteSettings, run_site
+    from flowsight.service.incidents.store import Policy
+
+    with tempfile.TemporaryDirectory(prefix="flowsight-demo-") as state:
+        site = _take(SiteSettings, settings | {"state": Path(state)})
+        run_site(port, settings["tokens"], site, Policy(take_layout(settings)), demo=capture)
 
 
 def _run_site(settings: dict[str, Any], captures: bool) -> None:
@@ -157,7 +182,7 @@ def _run_site(settings: dict[str, Any], captures: bool) -> None:
 
     severity = Severity[settings["notify_severity"].upper()]
     policy = Policy(
-        _layout(settings),
+        take_layout(settings),
         severity,
         settings["notify_budget"],
         settings["retention_days"],
@@ -165,13 +190,13 @@ def _run_site(settings: dict[str, Any], captures: bool) -> None:
         settings["false_alarms"],
     )
     capture = _take(CaptureSettings, settings) if captures else None
-    run_site(port, settings["token"], _take(SiteSettings, settings), policy, capture)
+    run_site(port, settings["tokens"], _take(SiteSettings, settings), policy, capture)
 
 
 @flowsight.command()
 @options.site
 def serve(**settings: Any) -> None:
-    """Serve the HTTP API, and keep the incidents of posted flows or, with --redis, of the workers."""
+    """Serve the console and the HTTP API, and keep the incidents of posted flows or, with --redis, of the workers."""
     _run_site(settings, captures=False)
 
 
@@ -217,11 +242,12 @@ def agent(read: tuple[str, ...], **settings: Any) -> None:
         sys.exit(
             replay(
                 port,
-                settings["token"],
+                settings["tokens"],
                 Captures(read),
                 capture.max_flows,
                 settings["redis"],
                 settings["stream_size"],
+                settings["name"],
             )
         )
     run_agent(port, capture=capture, **settings)

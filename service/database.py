@@ -1,12 +1,15 @@
-"""One SQLite connection for all threads, kept open so that it still works after root is dropped."""
+"""SQLite connections for all threads, kept open so that they still work after root is dropped."""
 
 import contextlib
 import os
+import queue
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+READERS = 4
 
 
 class Database:
@@ -30,10 +33,23 @@ class Database:
             for statement in ";".join(migrations[version:]).split(";"):
                 self.query(statement)
             self.query(f"PRAGMA user_version = {len(migrations)}")
+        self._readers = queue.LifoQueue[sqlite3.Connection]()
+        for _ in range(READERS * isinstance(source, Path)):
+            reader = sqlite3.connect(place, check_same_thread=False, isolation_level=None)
+            reader.executescript("PRAGMA query_only = ON; PRAGMA temp_store = MEMORY; PRAGMA user_version")
+            self._readers.put(reader)
 
     def query(self, sql: str, /, *values: Any, **named: Any) -> list[Any]:
         with self._lock:
             return self._db.execute(sql, named or values).fetchall()
+
+    def read(self, sql: str, /, *values: Any) -> list[Any]:
+        """Of a file, as last committed. It neither waits for a writer nor makes one wait."""
+        reader = self._readers.get()
+        try:
+            return reader.execute(sql, values).fetchall()
+        finally:
+            self._readers.put(reader)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:

@@ -21,7 +21,8 @@ from flowsight.models.kinds import Kind
 from flowsight.models.runtime import Model, load_model
 from flowsight.models.scoring import kind_bits
 from flowsight.models.windows import FRAME_ROWS, frames_of
-from flowsight.service.incidents.home import PRIVATE_NETWORKS, Layout, Networks, Roles
+from flowsight.service.allowlist.rules import read_rules
+from flowsight.service.incidents.home import PRIVATE_NETWORKS, Allowlist, Layout, Networks, Roles
 from flowsight.service.incidents.records import Coverage, Host, Incident
 from flowsight.service.outputs.scores_file import SCORES, ScoreTable
 from flowsight.service.pipeline import Analysis
@@ -91,10 +92,14 @@ def scan(
     model: Model | str | os.PathLike[str] | None = None,
     home: Networks = PRIVATE_NETWORKS,
     roles: Roles = (),
+    allow: Iterable[dict[str, object]] = (),
 ) -> Scan:
-    """What ``flowsight scan`` finds. Raises InputError for a file that cannot be read."""
+    """What ``flowsight scan`` finds. ``allow`` is like a config file's. Raises InputError for a bad file or entry."""
     captures, table = Inputs(inputs), ScoreTable()
-    analysis = Analysis(model if isinstance(model, Model) else load_model(model), Layout(home, roles))
+    analysis = Analysis(
+        model if isinstance(model, Model) else load_model(model),
+        Layout(home, roles, Allowlist(read_rules(list(allow)))),
+    )
     report = scan_captures(captures, analysis, tap=table.tap)
     scores = pa.Table.from_batches(table.groups(analysis), SCORES)
     _check(captures)

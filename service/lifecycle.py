@@ -85,6 +85,10 @@ class Health:
         self._problem: str | None = None
         self.is_up = False
 
+    @property
+    def trouble(self) -> str | None:
+        return self._problem and f"{self._name} is failing: {self._problem}"
+
     def up(self) -> None:
         if self._problem:
             log.info("%s works again", self._name)

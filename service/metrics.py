@@ -45,6 +45,14 @@ PARTS = {
         "established_flows_total": Declared("TCP flows with data and at least three ACKs"),
         "one_way_flows_total": Declared("Of those, flows seen in one direction only"),
         "early_exports_total": Declared("Flows cut short because the flow table was full"),
+        "orphan_fragments_total": Declared("Fragments that came without their first, and so without ports"),
+        "late_packets_total": Declared("Packets over 10 s out of order"),
+        "retimed_packets_total": Declared("Packets with a wild timestamp, given a neighbour's time"),
+        "clock_steps_back_total": Declared("Times that packet time stepped back"),
+        "unread_tunnels_total": Declared("Flows that are tunnels whose content could not be read"),
+        "forgotten_connections_total": Declared(
+            "Finished connections forgotten because the flow table was full"
+        ),
         "interface_up": Declared("1 while the interface is up and running", {"interface": ()}),
     },
     "buffer": {
@@ -69,6 +77,8 @@ PARTS = {
         "ruled_out_frames_total": Declared("Frames that fit the outline of no kind"),
         "skipped_rows_total": Declared("Flows that a window passed over as unchanged in character"),
         "evicted_windows_total": Declared("Idle windows dropped to bound memory"),
+        "evicted_graphs_total": Declared("Idle hosts' graphs dropped to bound memory"),
+        "retimed_flows_total": Declared("Flows far ahead of their own sensor's clock, and set back to it"),
         "findings_total": Declared("Frames that the network scored at or above the threshold"),
     },
     "worker": {
@@ -83,6 +93,15 @@ PARTS = {
         "held_notifications": Declared("Notifications that the budget held back in the last 24 hours"),
         "learning": Declared("1 while kinds that resemble daily work do not notify"),
         "excused_findings_total": Declared("Findings that a role or the site's normal excused"),
+        "allowed_findings_total": Declared("Findings that the allow-list silenced, in whole or in part"),
+        "allowlist_entries": Declared("Entries of the allow-list that have not expired"),
+        "untriaged_incidents": Declared("Stored incidents that nobody has acknowledged or judged"),
+        "silent_sensors": Declared(
+            "Agents that have not been heard for 30 s, and did not say that they stopped"
+        ),
+        "drift": Declared(
+            "From 0 to 1, how unlike the training traffic the last day's is; 0 until that is known"
+        ),
         "posture": Declared("From 0 to 1; its fifths are safe, low, medium, high and emergency"),
         "ranked_hosts": Declared("Hosts that /v1/hosts lists, at most 2,048"),
         "dropped_hosts_total": Declared(
@@ -154,7 +173,11 @@ class Metrics(Collector):
             self._values[name][labels] = value
 
     def get(self, name: str, *labels: str) -> float:
-        return self._values[name].get(labels, 0)
+        return self._values.get(name, {}).get(labels, 0)
+
+    def series(self, name: str) -> dict[tuple[str, ...], float]:
+        with self._lock:
+            return dict(self._values.get(name, {}))
 
     def set_model(self, hash_: str) -> None:
         self._values["model_info"] = {(hash_,): 1}

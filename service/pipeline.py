@@ -1,5 +1,7 @@
 """The embedded pipeline: flows → rows → windows → scores → findings → incidents and hosts."""
 
+import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from flowsight.capture.addresses import Address
@@ -11,12 +13,14 @@ from flowsight.models.graphs import HOSTS_PER_SHARD
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
 from flowsight.models.windows import BATCH_FRAMES, Frames, windows_for
+from flowsight.service.allowlist.matching import without_allowed
 from flowsight.service.flow_scores import FlowScores
 from flowsight.service.hosts.describing import riskiest
 from flowsight.service.hosts.networks import site_networks
 from flowsight.service.hosts.profiles import Profile
 from flowsight.service.hosts.risk import rank
 from flowsight.service.incidents.casebook import Casebook
+from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.detectors import Detectors
 from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.home import Layout
@@ -42,12 +46,15 @@ class Analysis:
         ``for_site`` has ``findings`` give all that a site learns from.
         """
         self.model, self._review = model, Review(layout or Layout(), normal_of(model.calibration))
-        self.scores = FlowScores()
+        self.scores, self.allowlist = FlowScores(), self._review.layout.allowlist
         self._windows = windows_for(most_flows, batch)
         self._scorer = Scorer(model, min(2 * most_flows + 1, HOSTS_PER_SHARD))
         self._detectors = Detectors(for_site or model.calibration is not None)
         self._networks = site_networks(model)
-        self._cases, self._leads = Casebook(self._review, stages=self._networks.stage), Leads(model)
+        self._cases, self._leads = (
+            Casebook(self._review, stages=self._networks.stage),
+            Leads(model, self._review.unallowed),
+        )
         self._span: list[int] = []
 
     def run(self, batches: Iterable[Array]) -> None:
@@ -60,7 +67,9 @@ class Analysis:
             scored = self._scorer.score(frames)
             yield from self._detectors.findings(frames, scored, self.model)
             self._leads.add(scored)
-            self.scores.add(scored)
+            self.scores.add(
+                without_allowed(self.allowlist, scored, time.time()) if self.allowlist.rules else scored
+            )
 
     def _frames(self, batches: Iterable[Array]) -> Iterator[Frames]:
         for flows in batches:
@@ -77,6 +86,9 @@ class Analysis:
 
     def conclude(self) -> tuple[list[Incident], dict[Address, Profile]]:
         return self._cases.incidents(), self._cases.hosts.profiles()
+
+    def cases(self) -> dict[str, Case]:
+        return self._cases.cases()
 
     def report(self, captures: Captures | None = None, meter: Meter | None = None) -> Report:
         captures = captures or Captures([])
@@ -102,4 +114,16 @@ class Analysis:
         )
         leads = self._leads.strongest(incidents, self._review.layout.home)
         kinds = [kind.label for kind in model.kinds]
-        return Report(incidents, leads, coverage, model.hash, model.threshold, kinds, hosts=hosts)
+        allowed = Counter[str]()
+        for rule in self.allowlist.rules if self._review.hits else ():
+            allowed[rule.reason] += self._review.hits[rule.key]
+        return Report(
+            incidents,
+            leads,
+            coverage,
+            model.hash,
+            model.threshold,
+            kinds,
+            hosts=hosts,
+            allowed=dict(+allowed),
+        )

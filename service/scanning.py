@@ -1,5 +1,6 @@
 """Feeds a finite input to an analysis."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
@@ -11,6 +12,8 @@ from flowsight.capture.jit import Array
 from flowsight.capture.meter import MAX_FLOWS, Meter
 from flowsight.capture.slices import sliced
 from flowsight.capture.sources import Captures
+from flowsight.models.features import to_rows
+from flowsight.service.allowlist.matching import UNMATCHED, matches
 from flowsight.service.flow_by_flow import flow_network, verdicts_alone
 from flowsight.service.incidents.records import Report
 from flowsight.service.pipeline import Analysis
@@ -41,7 +44,12 @@ def _score_alone(analysis: Analysis, file: "FlowFile", tap: Tap) -> str:
     """In the file's own order. Returns the note that says so."""
     part = flow_network(analysis.model)
     for flows in tap(file.flows.take(places) for places in in_batches(np.argsort(file.order))):
-        analysis.scores.add_alone(verdicts_alone(part, flows), part.manifest.threshold)
+        verdicts = verdicts_alone(part, flows)
+        if analysis.allowlist.rules:
+            verdicts["score"] *= (
+                matches(analysis.allowlist, to_rows(flows), verdicts["kind"], time.time()) == UNMATCHED
+            )
+        analysis.scores.add_alone(verdicts, part.manifest.threshold)
     return f"it has no {file.lacks}, so it was scored flow by flow, which is less reliable and makes no incidents"
 
 

@@ -18,7 +18,8 @@ from flowsight.service.flow_scores import SCALE
 from flowsight.service.hosts.outlook import Outlook
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.packing import unpack_findings
-from flowsight.service.incidents.store import DOCUMENT, MIGRATIONS, Policy, Store
+from flowsight.service.incidents.schema import MIGRATIONS
+from flowsight.service.incidents.store import DOCUMENT, Policy, Store
 from flowsight.service.inference.devices import trial_frames
 from flowsight.service.live.batches import unpack_batch
 from flowsight.service.live.watch import Watch

@@ -1,11 +1,15 @@
 """What every server has: the token, limits, errors, health checks and metrics."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
+from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse, StreamingResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
@@ -13,8 +17,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from flowsight.capture.errors import BusyError, FlowsightError, InputError, LimitError
+from flowsight.service.api.access import Tokens
 from flowsight.service.api.guard import Guard, refusal
 from flowsight.service.metrics import Metrics
+from flowsight.service.triage.errors import ConflictError, MissingError
+from flowsight.service.triage.export import as_csv, as_json
 
 _REFUSALS: dict[type, tuple[int, str]] = {
     BusyError: (503, "busy"),
@@ -22,6 +29,8 @@ _REFUSALS: dict[type, tuple[int, str]] = {
     InputError: (422, "invalid"),
     ClientDisconnect: (422, "invalid"),
     HTTPException: (422, "invalid"),
+    MissingError: (404, "invalid"),
+    ConflictError: (409, "invalid"),
 }
 
 
@@ -34,8 +43,29 @@ class Status(BaseModel):
 
 
 def problems(descriptions: dict[int, str]) -> dict[int | str, dict[str, object]]:
-    described = {401: "A token is set, and was not sent"} | descriptions
+    described = {
+        401: "A token is needed, and was not sent",
+        403: "From another site, or read-only",
+    } | descriptions
     return {status: {"model": Problem, "description": text} for status, text in described.items()}
+
+
+Format = Literal["csv", "json"]
+_MEDIA = {"csv": "text/csv", "json": "application/json"}
+DOWNLOAD: dict[str, Any] = {
+    "response_class": Response,
+    "responses": problems({}) | {200: {"content": {media: {} for media in _MEDIA.values()}}},
+}
+
+
+def download(
+    name: str, format_: Format, kind: type, chunks: Iterable[Sequence[Any]], without: Sequence[str] = ()
+) -> Response:
+    return StreamingResponse(
+        as_csv(kind, chunks, without) if format_ == "csv" else as_json(chunks),
+        headers={"Content-Disposition": f'attachment; filename="{name}.{format_}"'},
+        media_type=_MEDIA[format_],
+    )
 
 
 @contextlib.contextmanager
@@ -49,9 +79,15 @@ def counting(metrics: Metrics, name: str) -> Iterator[None]:
     metrics.add(name, 1, "scored")
 
 
-def base_app(metrics: Metrics, is_ready: Callable[[], bool], token: str | None, max_body: int = 0) -> FastAPI:
+def base_app(
+    metrics: Metrics,
+    is_ready: Callable[[], bool],
+    tokens: Tokens,
+    max_body: int = 0,
+    has_console: bool = False,
+) -> FastAPI:
     app: FastAPI = FastAPIOffline(title="Flowsight", version=version("flowsight"), redoc_url=None)
-    app.add_middleware(Guard, token=token, max_body=max_body)
+    app.add_middleware(Guard, tokens=tokens, max_body=max_body, has_console=has_console)
 
     @app.exception_handler(ClientDisconnect)
     @app.exception_handler(FlowsightError)
@@ -61,6 +97,17 @@ def base_app(metrics: Metrics, is_ready: Callable[[], bool], token: str | None, 
     @app.exception_handler(HTTPException)
     async def refuse_as_told(request: Request, error: HTTPException) -> Response:
         return refusal(request.scope, error.status_code, error.detail)
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_invalid(request: Request, error: RequestValidationError) -> Response:
+        """Without the input, which may be no JSON value: NaN, or half a character."""
+        causes = [{"type": each["type"], "loc": each["loc"], "msg": each["msg"]} for each in error.errors()]
+        return Response(json.dumps({"detail": causes}), 422, media_type="application/json")
+
+    @app.exception_handler(sqlite3.OperationalError)
+    @app.exception_handler(OSError)
+    async def refuse_for_now(request: Request, error: Exception) -> Response:
+        return refusal(request.scope, 503, f"the server cannot store anything just now: {error}")
 
     @app.get("/healthz")
     async def health() -> Status:
@@ -79,8 +126,7 @@ def base_app(metrics: Metrics, is_ready: Callable[[], bool], token: str | None, 
         """Metrics in Prometheus's text format."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/", include_in_schema=False)
-    async def home_page() -> Response:
-        return RedirectResponse("docs")
+    if not has_console:
+        app.add_route("/", lambda _: RedirectResponse("docs"))
 
     return app

@@ -1,14 +1,16 @@
-"""``POST /v1/score`` and ``POST /v1/flows``."""
+"""``POST /v1/score``, ``/v1/report`` and ``/v1/flows``."""
 
 import contextlib
+import functools
 import io
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from typing import BinaryIO, TypeVar, cast
+from typing import Annotated, BinaryIO, TypeVar, cast
 
 import anyio
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_json
 from starlette.datastructures import UploadFile
 
 from flowsight.capture.errors import BusyError, InputError, LimitError
@@ -17,9 +19,11 @@ from flowsight.models.features import to_rows
 from flowsight.models.runtime import Model
 from flowsight.service.api.base import counting, problems
 from flowsight.service.api.json_flows import BATCH, read_json_flows
-from flowsight.service.api.score import Verdicts, is_json, read_posted_file, score_body
-from flowsight.service.incidents.home import Layout
+from flowsight.service.api.score import Verdicts, is_json, read_posted_file, report_body, score_body
+from flowsight.service.console.dossier import Dossier
 from flowsight.service.live.buffer import Buffer
+from flowsight.service.live.sensors import MAX_NAME
+from flowsight.service.live.site import Site
 from flowsight.service.metrics import Metrics
 
 MAX_REQUESTS = 256  # being received, waiting or being scored
@@ -71,7 +75,9 @@ def describe_inputs(app: FastAPI) -> None:
     document["security"] = [{"bearer": []}, {"basic": []}, {}]
 
 
-def add_flow_routes(app: FastAPI, model: Model, layout: Layout, buffer: Buffer, metrics: Metrics) -> None:
+def add_flow_routes(
+    app: FastAPI, model: Callable[[], Model], site: Site, buffer: Buffer, metrics: Metrics
+) -> None:
     encoder, admitted, threads = (
         TypeAdapter(Verdicts),
         anyio.CapacityLimiter(MAX_REQUESTS),
@@ -88,13 +94,19 @@ def add_flow_routes(app: FastAPI, model: Model, layout: Layout, buffer: Buffer, 
 
     def answer(body: BinaryIO) -> Response:
         with metrics.stage("score").time():
-            verdicts = score_body(body, model, layout)
+            verdicts = score_body(body, model(), site.store.review.layout)
         metrics.add("score_flows_total", verdicts.coverage.flows)
         for incident in verdicts.incidents:
             metrics.add("score_incidents_total", 1, incident.kind)
         return Response(encoder.dump_json(verdicts), media_type="application/json")
 
-    def accept(body: BinaryIO) -> Accepted:
+    def analyse(body: BinaryIO) -> Response:
+        with metrics.stage("score").time():
+            return Response(
+                to_json(report_body(body, model(), site.store.review.layout)), media_type="application/json"
+            )
+
+    def accept(sensor: str, body: BinaryIO) -> Accepted:
         file = read_json_flows(body) if is_json(body) else read_posted_file(body)
         if file.lacks:
             raise InputError(
@@ -107,6 +119,7 @@ def add_flow_routes(app: FastAPI, model: Model, layout: Layout, buffer: Buffer, 
         if not buffer.offer(rows):
             raise BusyError("the buffer is full; try again shortly")
         metrics.add("posted_flows_total", len(flows))
+        site.sensors.count_posted(sensor, len(flows), site.store.now())
         return Accepted(accepted=len(flows))
 
     @app.post(
@@ -121,11 +134,26 @@ def add_flow_routes(app: FastAPI, model: Model, layout: Layout, buffer: Buffer, 
             return await handle(request, answer)
 
     @app.post(
+        "/v1/report",
+        response_model=Dossier,
+        responses=_PROBLEMS,
+        openapi_extra={"requestBody": {"required": True, "content": _JSON | _FILE}},
+    )
+    async def report(request: Request) -> Response:
+        """Takes what /v1/score takes, and gives incidents with their details in place of flows' scores."""
+        return await handle(request, analyse)
+
+    @app.post(
         "/v1/flows",
         status_code=202,
         responses=_PROBLEMS,
         openapi_extra={"requestBody": {"required": True, "content": _JSON | _FILE}},
     )
-    async def feed(request: Request) -> Accepted:
+    async def feed(
+        request: Request,
+        sensor: Annotated[
+            str, Query(max_length=MAX_NAME, description="Its name in the console; else its address")
+        ] = "",
+    ) -> Accepted:
         """Adds JSON flows or a flow file to the live pipeline, all or none. Results appear under /v1/incidents."""
-        return await handle(request, accept)
+        return await handle(request, functools.partial(accept, sensor or (request.client or ["local"])[0]))

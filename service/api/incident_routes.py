@@ -1,33 +1,32 @@
-"""``GET /v1/incidents``."""
+"""``/v1/incidents``: reading and exporting them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from enum import StrEnum
-from typing import Annotated, Any, Literal
+from datetime import datetime
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Query
-from pydantic import BaseModel, IPvAnyAddress
-from starlette.exceptions import HTTPException
+from fastapi import FastAPI, Query, Response
+from pydantic import BaseModel, Field
 
-from flowsight.models.kinds import KINDS
-from flowsight.service.api.base import problems
+from flowsight.models.runtime import Model
+from flowsight.service.allowlist.rules import Proposal
+from flowsight.service.api.base import DOWNLOAD, Format, download, problems
 from flowsight.service.incidents.catalogue import Severity
+from flowsight.service.incidents.details import Details, details_of
 from flowsight.service.incidents.notices import NOTIFIED
-from flowsight.service.incidents.records import Incident
-from flowsight.service.incidents.store import DOCUMENT, Store
+from flowsight.service.incidents.records import Documented, moment
+from flowsight.service.incidents.store import Store
+from flowsight.service.triage.audit import Action
+from flowsight.service.triage.desk import Desk
+from flowsight.service.triage.listing import Filters, Listing, StoredIncident
 
-KindName = StrEnum("KindName", list(KINDS))  # type: ignore[misc]
-SeverityName = StrEnum("SeverityName", [severity.label for severity in Severity])  # type: ignore[misc]
+MAX_HISTORY = 100
+NO_INCIDENT: dict[Any, Any] = problems({404: "No such incident"})
 
 
-@dataclass(frozen=True, kw_only=True)
-class StoredIncident(Incident):
-    status: Literal["open", "ended"]
-    """It ends after a quiet period that suits its kind, and new activity reopens it."""
-    updated: datetime
-    """When its latest finding was stored, by the server's clock."""
-    notified: bool
-    """It was severe enough for Alertmanager, and within the budget."""
+class Paging(Filters):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    offset: Annotated[int, Field(ge=0, le=10**9)] = 0
 
 
 class Page(BaseModel):
@@ -35,55 +34,60 @@ class Page(BaseModel):
     total: int
 
 
-def add_incident_routes(app: FastAPI, store: Store) -> None:
-    def select(where: str, *values: Any) -> list[StoredIncident]:
-        notified = f"EXISTS (SELECT 1 FROM events WHERE incident = id AND notice = {NOTIFIED})"
-        rows = store.query(
-            f"SELECT document, ends_at, updated_at, {notified} FROM incidents WHERE {where}", *values
-        )
-        return [
-            StoredIncident(
-                **vars(DOCUMENT.validate_json(document)),
-                status="open" if ends_at > store.now() else "ended",
-                updated=datetime.fromtimestamp(updated_at, UTC),
-                notified=bool(was_notified),
-            )
-            for document, ends_at, updated_at, was_notified in rows
-        ]
+@dataclass(frozen=True)
+class Event(Documented):
+    """It opened, reopened or escalated."""
+
+    time: datetime
+    severity: str
+    notified: bool
+
+
+@dataclass(frozen=True)
+class StoredDetails(Details):
+    events: list[Event]
+    """The latest 100, newest first."""
+    actions: list[Action]
+    """Likewise, from the audit trail."""
+    proposal: Proposal
+    """The entry that would allow it."""
+
+
+def add_incident_routes(app: FastAPI, store: Store, desk: Desk, model: Callable[[], Model]) -> None:
+    listing = Listing(store)
 
     @app.get("/v1/incidents", responses=problems({}))
-    def incidents(
-        status: Literal["open", "ended"] | None = None,
-        kind: KindName | None = None,
-        severity: SeverityName | None = None,
-        host: Annotated[IPvAnyAddress | None, Query(description="Its busiest attacker or victim")] = None,
-        since: Annotated[
-            datetime | None, Query(description="Last seen at or after this; UTC unless it says")
-        ] = None,
-        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-        offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
-    ) -> Page:
+    def incidents(paging: Annotated[Paging, Query()]) -> Page:
         """Stored incidents, the most recently updated first."""
-        filters = {
-            "ends_at > ?" if status == "open" else "ends_at <= ?": status and store.now(),
-            "kind = ?": kind and kind.value,
-            "severity = ?": severity and Severity[severity.upper()],
-            "? IN (attacker, victim)": None if host is None else str(host),
-            "last_seen >= ?": since and since.replace(tzinfo=since.tzinfo or UTC).timestamp(),
-        }
-        given = {clause: value for clause, value in filters.items() if value is not None}
-        where = " AND ".join(given) or "1"
-        [(total,)] = store.query(f"SELECT count(*) FROM incidents WHERE {where}", *given.values())
-        return Page(
-            incidents=select(
-                f"{where} ORDER BY updated_at DESC, id LIMIT ? OFFSET ?", *given.values(), limit, offset
-            ),
-            total=total,
+        found, total = listing.page(paging, paging.limit, paging.offset)
+        return Page(incidents=found, total=total)
+
+    @app.get("/v1/incidents.{format}", **DOWNLOAD)
+    def export(format: Format, filters: Annotated[Filters, Query()]) -> Response:
+        """All that pass the filters. CSV leaves out the evidence."""
+        return download(
+            "incidents", format, StoredIncident, listing.everything(filters), without=["evidence"]
         )
 
-    @app.get("/v1/incidents/{incident_id}", responses=problems({404: "No such incident"}))
+    @app.get("/v1/incidents/{incident_id}", responses=NO_INCIDENT)
     def incident(incident_id: str) -> StoredIncident:
         """One incident, with its evidence."""
-        if found := select("id = ?", incident_id):
-            return found[0]
-        raise HTTPException(404, "there is no such incident")
+        return listing.one(incident_id)
+
+    @app.get("/v1/incidents/{incident_id}/details", responses=NO_INCIDENT)
+    def details(incident_id: str) -> StoredDetails:
+        """Its timeline, its frame with what drove the score, its partners, and a Wireshark filter."""
+        case = desk.case(incident_id)
+        events = store.read(
+            "SELECT happened_at, severity, notice FROM events WHERE incident = ? ORDER BY number DESC LIMIT ?",
+            *(incident_id, MAX_HISTORY),
+        )
+        return StoredDetails(
+            **vars(details_of(case, model())),
+            events=[
+                Event(moment(at), Severity(severity).label, notice == NOTIFIED)
+                for at, severity, notice in events
+            ],
+            actions=store.audit.latest(MAX_HISTORY, incident=incident_id),
+            proposal=desk.proposal(case),
+        )

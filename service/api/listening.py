@@ -37,6 +37,13 @@ def listen(address: str, token: str | None) -> socket.socket:
     return server
 
 
+def url_of(port: socket.socket) -> str:
+    """Where a browser finds it, as far as the server can tell."""
+    host, number = port.getsockname()[:2]
+    host = socket.gethostname() if ipaddress.ip_address(host).is_unspecified else host
+    return f"http://{f'[{host}]' if ':' in host else host}:{number}"
+
+
 class Server:
     """Making one imports all that serving needs, which may be out of reach once root is dropped."""
 
@@ -56,6 +63,5 @@ class Server:
             self._server.should_exit = True
 
         threading.Thread(target=stop_when_done, daemon=True).start()
-        host, port = self._port.getsockname()[:2]
-        log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        log.info("listening on %s", url_of(self._port))
         self._server.run([self._port])

@@ -1,4 +1,4 @@
-"""The work behind ``POST /v1/score``. Nothing is kept from one request to the next."""
+"""The work behind ``POST /v1/score`` and ``POST /v1/report``. Nothing is kept from one request to the next."""
 
 import codecs
 import io
@@ -21,10 +21,11 @@ from flowsight.capture.sources import Captures
 from flowsight.capture.tables import to_table
 from flowsight.models.runtime import Model
 from flowsight.service.api.json_flows import read_json_flows
+from flowsight.service.console.dossier import Dossier, dossier_of
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.records import Report
 from flowsight.service.pipeline import Analysis
-from flowsight.service.scanning import scan_captures, scan_flow_file
+from flowsight.service.scanning import Tap, scan_captures, scan_flow_file
 
 MAX_CAPTURE_BYTES = 2 << 30  # once decompressed
 MAX_FILE_FLOWS = 1_000_000
@@ -77,8 +78,16 @@ def score_flows(file: FlowFile, model: Model, layout: Layout, is_a_file: bool = 
     return Verdicts(**vars(report), flows=verdicts)
 
 
+def _scan_capture(stream: BinaryIO, analysis: Analysis, tap: Tap = iter) -> Report:
+    captures = Captures([stream], max_bytes=MAX_CAPTURE_BYTES)
+    report = scan_captures(captures, analysis, tap=tap)
+    if error := captures.sources[0].error:
+        raise type(error)(captures.errors[0])
+    return report
+
+
 def score_capture(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
-    captures, analysis = Captures([stream], max_bytes=MAX_CAPTURE_BYTES), Analysis(model, layout)
+    analysis = Analysis(model, layout)
     identities: list[dict[str, Any]] = []
 
     def note_identities(batches: Iterator[Array]) -> Iterator[Array]:
@@ -87,9 +96,7 @@ def score_capture(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
                 identities.extend(_identities(flows[:room]))
             yield flows
 
-    report = scan_captures(captures, analysis, tap=note_identities)
-    if error := captures.sources[0].error:
-        raise type(error)(captures.errors[0])
+    report = _scan_capture(stream, analysis, note_identities)
     verdicts = _verdicts(analysis, np.arange(len(identities)))
     return Verdicts(**vars(report), flows=_with_identities(verdicts, identities))
 
@@ -108,11 +115,22 @@ def read_posted_file(stream: BinaryIO) -> FlowFile:
     return read_flow_file(stream, every_column=False, max_flows=MAX_FILE_FLOWS, max_bytes=MAX_CAPTURE_BYTES)
 
 
-def score_body(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
+def _posted_flows(stream: BinaryIO) -> FlowFile | None:
+    """None for a capture."""
     if not stream.seek(0, io.SEEK_END):
         raise InputError("the request has no body; send JSON flows, a flow file or a capture")
     if is_json(stream):
-        return score_flows(read_json_flows(stream), model, layout)
-    if holds_flows(stream):
-        return score_flows(read_posted_file(stream), model, layout, is_a_file=True)
-    return score_capture(stream, model, layout)
+        return read_json_flows(stream)
+    return read_posted_file(stream) if holds_flows(stream) else None
+
+
+def score_body(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:
+    is_a_file, file = not is_json(stream), _posted_flows(stream)
+    return score_flows(file, model, layout, is_a_file) if file else score_capture(stream, model, layout)
+
+
+def report_body(stream: BinaryIO, model: Model, layout: Layout) -> Dossier:
+    file, analysis = _posted_flows(stream), Analysis(model, layout)
+    return dossier_of(
+        scan_flow_file(file, analysis)[0] if file else _scan_capture(stream, analysis), analysis
+    )

@@ -51,6 +51,7 @@ def scan(
     eve: Path | None,
     scores: Path | None,
     as_json: bool,
+    report_file: Path | None,
     fail_on_incident: bool = False,
 ) -> int:
     from flowsight.models.runtime import load_model
@@ -61,10 +62,11 @@ def scan(
     from flowsight.service.pipeline import Analysis
     from flowsight.service.scanning import scan_captures
 
-    check_outputs(captures, eve, scores)
+    check_outputs(captures, eve, scores, report_file)
     analysis = Analysis(at_threshold(load_model(model), threshold).judging(judges), layout)
     with contextlib.ExitStack() as outputs:  # opened first, so that a bad path shows before a long scan
         eve_draft = outputs.enter_context(replacing(eve)) if eve else None
+        report_draft = outputs.enter_context(replacing(report_file)) if report_file else None
         if scores:
             from flowsight.capture.flow_files import file_format, write_groups
             from flowsight.service.outputs.scores_file import SCORES, ScoreTable
@@ -80,13 +82,23 @@ def scan(
         if eve_draft:
             with eve_draft.open("a") as file:
                 file.writelines(map(eve_line, report.incidents))
+        if report_draft:
+            from flowsight.service.console.dossier import dossier_of
+            from flowsight.service.console.page import console_page
+
+            names = [printable(source.name) for source in captures.sources]
+            report_draft.write_text(console_page(dossier_of(report, analysis), names).html, "utf-8")
         if scores:
             write_groups(table.groups(analysis), SCORES, scores_draft, format_)
     click.echo(
         json.dumps(asdict(report), indent=1, default=datetime.isoformat)
         if as_json
         else "\n".join(scan_summary(report, captures.notes)),
-        err=STANDARD_OUTPUT in (eve, scores),
+        err=STANDARD_OUTPUT in (eve, scores, report_file),
     )
+    for reason, count in report.allowed.items():
+        click.echo(
+            f"Note: the allow-list silenced {counted(count, 'finding')}: {printable(reason)}", err=True
+        )
     is_attacked = report.incidents or report.coverage.counters.get(ATTACKS)
     return report_problems(captures) or (INCIDENTS_FOUND if fail_on_incident and is_attacked else 0)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import re
 import tomllib
 from collections.abc import Callable
@@ -11,7 +12,8 @@ from typing import Any, TypeVar
 
 import click
 
-from flowsight.service.incidents.home import PRIVATE_NETWORKS, Role
+from flowsight.capture.errors import InputError
+from flowsight.service.incidents.home import PRIVATE_NETWORKS, Allowlist, Layout, Role
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -56,6 +58,19 @@ class HostRole(click.ParamType):  # type: ignore[type-arg]
             self.fail(str(error), param, ctx)
 
 
+class Rules(click.ParamType):  # type: ignore[type-arg]
+    name = "TOML"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Allowlist:
+        from flowsight.service.allowlist.rules import read_rules
+
+        try:
+            given = tomllib.loads(f"allow = {value}")["allow"] if isinstance(value, str) else value
+            return Allowlist(read_rules(given if isinstance(given, list) else [given]))
+        except (tomllib.TOMLDecodeError, InputError) as error:
+            self.fail(str(error), param, ctx)
+
+
 class Judge(click.Choice[str]):
     envvar_list_splitter = ","
 
@@ -88,7 +103,7 @@ def _settings(table: dict[str, Any], known: set[str], where: str) -> dict[str, A
             f"{where} has the unknown key {unknown[0]!r}; its keys are {', '.join(sorted(known))}"
         )
     return {
-        key: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        key: value if key == "allow" else ",".join(map(str, value)) if isinstance(value, list) else str(value)
         for key, value in settings.items()
     }
 
@@ -167,7 +182,18 @@ def several(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]
     )
 
 
-layout = several(home_networks, roles)
+allow = option(
+    "--allow",
+    type=Rules(),
+    help="Entries of the allow-list, as [{address='10.0.0.5', reason='Our scanner'}]; in a file, [[allow]] tables.",
+)
+layout = several(home_networks, roles, allow)
+
+
+def take_layout(settings: dict[str, Any]) -> Layout:
+    return Layout(settings.pop("home_networks"), settings.pop("roles"), settings.pop("allow") or Allowlist())
+
+
 state = option(
     "--state",
     type=FOLDER,
@@ -193,6 +219,16 @@ learning = several(
 )
 
 
+def _token(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    return (value or "").strip() or None
+
+
+def _url(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    if value and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", value, re.IGNORECASE):
+        raise click.BadParameter("it must be like https://HOST or http://HOST:PORT/PATH")
+    return value and value.rstrip("/")
+
+
 def listen(default: str | None, purpose: str = "") -> Callable[[_Command], _Command]:
     return several(
         option(
@@ -203,8 +239,13 @@ def listen(default: str | None, purpose: str = "") -> Callable[[_Command], _Comm
         ),
         option(
             "--token",
-            callback=lambda _, __, value: (value or "").strip() or None,
+            callback=_token,
             help="Guards all but the health checks. Prefer the variable: other users can see a command line.",
+        ),
+        option(
+            "--read-token",
+            callback=_token,
+            help="A second token, for viewers and scrapers, that changes nothing.",
         ),
     )
 
@@ -240,6 +281,12 @@ capturing = several(
         help="An interface to capture on; may be repeated.",
     ),
     option(
+        "--name",
+        default=platform.node,
+        show_default="the host's name",
+        help="The sensor's name in the console.",
+    ),
+    option(
         "expression", "--filter", metavar="BPF", help="Capture only what this tcpdump expression matches."
     ),
     option(
@@ -272,6 +319,12 @@ site = several(
         multiple=True,
         metavar="URL",
         help="Notify this Alertmanager; repeat it for a cluster.",
+    ),
+    option(
+        "--external-url",
+        callback=_url,
+        metavar="URL",
+        help="Where analysts reach the console, for the links in alerts. By default, the address listened on.",
     ),
     option(
         "--notify-severity",

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import socket
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from flowsight.capture.sources import Captures
 from flowsight.models.features import ROW, to_rows
 from flowsight.models.runtime import load_model
 from flowsight.models.views import shard_bits
+from flowsight.service.api.access import Tokens
 from flowsight.service.api.base import base_app
 from flowsight.service.api.inference_routes import MAX_BODY, add_inference_routes
 from flowsight.service.api.listening import Server
@@ -25,35 +27,46 @@ from flowsight.service.live.batches import Batch
 from flowsight.service.live.buffer import BATCH_ROWS, Buffer
 from flowsight.service.live.privileges import account, become
 from flowsight.service.live.sensor import CaptureSettings, Sensor
+from flowsight.service.live.sensors import Way, tidings_of
 from flowsight.service.live.warm_up import warm_up
 from flowsight.service.metrics import Metrics
 from flowsight.service.transport.layout import Streams
 from flowsight.service.transport.publisher import Publisher
+from flowsight.service.transport.tidings import announce
 from flowsight.service.transport.worker import Worker
 
 
 def _probes(
     port: socket.socket | None,
-    token: str | None,
+    tokens: Tokens,
     metrics: Metrics,
     is_ready: Callable[[], bool],
     life: Lifecycle,
 ) -> contextlib.AbstractContextManager[None]:
     """Serves metrics and health checks during a block, if there is a port."""
     return (
-        life.thread(Server(base_app(metrics, is_ready, token), port).run)
+        life.thread(Server(base_app(metrics, is_ready, tokens), port).run)
         if port
         else contextlib.nullcontext()
     )
 
 
+def _announcing(
+    name: str, way: Way, streams: Streams, metrics: Metrics, life: Lifecycle
+) -> contextlib.AbstractContextManager[None]:
+    return life.thread(
+        functools.partial(announce, streams, lambda: tidings_of(name, way, metrics, time.time()))
+    )
+
+
 def run_agent(
     port: socket.socket | None,
-    token: str | None,
+    tokens: Tokens,
     capture: CaptureSettings,
     redis: str,
     stream_size: int,
     buffer_size: int,
+    name: str,
 ) -> None:
     with Lifecycle() as life:
         metrics, user = Metrics("agent"), account(capture.user)
@@ -62,7 +75,7 @@ def run_agent(
             Sensor(capture, buffer, metrics),
             Publisher(streams, stream_size, False, metrics, life),
         )
-        probes = _probes(port, token, metrics, lambda: streams.health.is_up, life)
+        probes = _probes(port, tokens, metrics, lambda: streams.health.is_up, life)
         streams.check()
         shard_bits(np.empty(0, ROW))
         become(user)
@@ -70,6 +83,7 @@ def run_agent(
         with (
             probes,
             life.thread(streams.keep_checking),
+            _announcing(name, "interface", streams, metrics, life),
             life.thread(functools.partial(buffer.feed, publisher.send)),
             life.thread(sensor.collect),
         ):
@@ -78,11 +92,12 @@ def run_agent(
 
 def replay(
     port: socket.socket | None,
-    token: str | None,
+    tokens: Tokens,
     captures: Captures,
     max_flows: int,
     redis: str,
     stream_size: int,
+    name: str,
 ) -> int:
     """``agent -r``. It waits for Redis and for workers rather than lose a flow. Returns the exit status."""
     with Lifecycle() as life:
@@ -90,7 +105,11 @@ def replay(
         streams = Streams(redis, metrics)
         publisher, watermark = Publisher(streams, stream_size, True, metrics, life), 0
         streams.check()
-        with _probes(port, token, metrics, lambda: streams.health.is_up, life), reading(captures, life.stop):
+        with (
+            _probes(port, tokens, metrics, lambda: streams.health.is_up, life),
+            _announcing(name, "replay", streams, metrics, life),
+            reading(captures, life.stop),
+        ):
             for flows in meter.flows(captures):
                 publisher.send(Batch(to_rows(flows), watermark := int(flows["clock"][-1])))
                 metrics.add("flows_total", len(flows))
@@ -102,7 +121,7 @@ def replay(
 
 def run_worker(
     port: socket.socket | None,
-    token: str | None,
+    tokens: Tokens,
     redis: str,
     inference: str | None,
     model: Path | None,
@@ -111,15 +130,15 @@ def run_worker(
     with Lifecycle() as life:
         metrics, local = Metrics("worker"), load_model(model)
         streams = Streams(redis, metrics)
-        current = InferenceClient(inference, token).current_model if inference else lambda: local
+        current = InferenceClient(inference, tokens.full).current_model if inference else lambda: local
         worker = Worker(streams, lambda: current().at(threshold), metrics, life)
         streams.check()
         warm_up(local)  # or compiling would outlast the first leases
-        with _probes(port, token, metrics, lambda: worker.is_ready, life):
+        with _probes(port, tokens, metrics, lambda: worker.is_ready, life):
             worker.run()
 
 
-def run_inference(port: socket.socket, token: str | None, device: str, model: Path | None) -> None:
+def run_inference(port: socket.socket, tokens: Tokens, device: str, model: Path | None) -> None:
     with Lifecycle() as life, contextlib.ExitStack() as running:
         metrics, device = Metrics("inference"), choose_device(device)
         load = functools.partial(load_on, device, model)
@@ -128,7 +147,7 @@ def run_inference(port: socket.socket, token: str | None, device: str, model: Pa
         def is_ready() -> bool:
             return not life.stopping.is_set()
 
-        app = base_app(metrics, is_ready, token, MAX_BODY)
+        app = base_app(metrics, is_ready, tokens, MAX_BODY)
         add_inference_routes(app, versions, is_ready, metrics)
         log.info("serving %s on the %s", versions.current.model.hash, "GPU" if device == "cuda" else "CPU")
         if model:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 from flowsight.capture.addresses import Address, is_within
@@ -14,8 +14,9 @@ from flowsight.service.hosts.profiles import FAINTEST, Profile
 from flowsight.service.hosts.risk import Ranked, rank
 from flowsight.service.incidents.catalogue import Severity
 from flowsight.service.incidents.findings import text_of
-from flowsight.service.incidents.records import Documented, Host, Incident, Judge
+from flowsight.service.incidents.records import Documented, Host, Incident, Judge, moment
 from flowsight.service.incidents.store import DOCUMENT, Store
+from flowsight.service.triage.states import DISMISSED_SQL
 
 STALE_SECONDS = 30  # risk fades and incidents end, even when no finding comes
 REST = 30  # times as long as an assessment took, so that a busy site spends little on them
@@ -24,6 +25,7 @@ MAX_RISK_POINTS, MAX_HOST_POINTS = 200_000, 500
 POSTURE_PERIOD = 300  # seconds, for which the history keeps the highest value
 MAX_POSTURE_POINTS = 30 * 86_400 // POSTURE_PERIOD
 MAX_READ, DRIVERS = 500, 5  # open incidents that the network reads; incidents and hosts that are named
+_WORST_FIRST = "ORDER BY severity, last_seen DESC, id"
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,9 @@ class _Assessment(NamedTuple):
     at: float
 
 
-def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
-
-
 class Outlook:
     def __init__(self, store: Store) -> None:
-        self._store, self._query = store, store.query
+        self._store, self._query, self._read = store, store.query, store.read
         self._revision, self._rested_at = store.revision, 0.0
         self._latest, self._is_recorded = self._assess(), False
 
@@ -94,7 +92,7 @@ class Outlook:
         self._is_recorded = True
 
     def _incidents(self, where: str, *values: object) -> list[Incident]:
-        chosen = self._query(f"SELECT document FROM incidents WHERE {where}", *values)
+        chosen = self._read(f"SELECT document FROM incidents WHERE {where}", *values)
         return [DOCUMENT.validate_json(document) for (document,) in chosen]
 
     def _assess(self) -> _Assessment:
@@ -105,12 +103,11 @@ class Outlook:
 
     def _posture(self, profiles: Mapping[Address, Profile], ranking: Sequence[Ranked], now: float) -> Posture:
         network = self._store.networks.posture
-        found = dict(
-            self._query("SELECT severity, count(*) FROM incidents WHERE ends_at > ? GROUP BY 1", now)
-        )
+        found = dict(self._read("SELECT severity, count(*) FROM incidents WHERE ends_at > ? GROUP BY 1", now))
         counts = {severity: found.get(severity, 0) for severity in Severity}
         worst = self._incidents(
-            "ends_at > ? ORDER BY severity, last_seen DESC, id LIMIT ?", now, MAX_READ if network else DRIVERS
+            f"id IN (SELECT id FROM incidents WHERE ends_at > ? {_WORST_FIRST} LIMIT ?) {_WORST_FIRST}",
+            *(now, MAX_READ if network else DRIVERS),
         )
         if network:
             seen = situation(profiles, worst, now)
@@ -124,7 +121,7 @@ class Outlook:
             open_incidents={severity.label: count for severity, count in counts.items()},
             incidents=[incident.id for incident in worst[:DRIVERS]],
             hosts=[text_of(each.host) for each in ranking[:DRIVERS] if each.risk >= FAINTEST],
-            updated=_moment(now),
+            updated=moment(now),
         )
 
     def _record_risks(self, ranking: Sequence[Ranked], now: float) -> None:
@@ -148,12 +145,13 @@ class Outlook:
 
     def _naming(self, host: Address) -> list[Incident]:
         """Its own first, so that a much-attacked host keeps its stages."""
-        return self._incidents(
-            "rowid IN (SELECT rowid FROM incidents WHERE attacker = ?1 OR victim = ?1"
-            " ORDER BY attacker != ?1, last_seen DESC LIMIT ?2)",
-            text_of(host),
-            MAX_INCIDENTS,
-        )
+        found: dict[str, Incident] = {}
+        for role in ("attacker", "victim"):
+            latest = f"{role} = ? AND +triage NOT IN {DISMISSED_SQL} ORDER BY last_seen DESC LIMIT ?"
+            found |= {
+                each.id: each for each in self._incidents(latest, text_of(host), MAX_INCIDENTS - len(found))
+            }
+        return list(found.values())
 
     def describe(self, ranked: Ranked) -> Host:
         return describe(ranked, self._naming(ranked.host), self._latest.at)
@@ -170,9 +168,9 @@ class Outlook:
 
     def risk_history(self, address: str) -> list[Point]:
         latest = "SELECT assessed_at, risk FROM risks WHERE address = ? ORDER BY number DESC LIMIT ?"
-        return [Point(_moment(at), risk) for at, risk in self._query(latest, address, MAX_HOST_POINTS)[::-1]]
+        return [Point(moment(at), risk) for at, risk in self._read(latest, address, MAX_HOST_POINTS)[::-1]]
 
     def posture_history(self, hours: float) -> list[Point]:
         since = self._store.now() - 3600 * hours - POSTURE_PERIOD
-        points = self._query("SELECT began_at, value FROM postures WHERE began_at > ? ORDER BY 1", since)
-        return [Point(_moment(at), value) for at, value in points]
+        points = self._read("SELECT began_at, value FROM postures WHERE began_at > ? ORDER BY 1", since)
+        return [Point(moment(at), value) for at, value in points]

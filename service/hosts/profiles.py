@@ -66,7 +66,7 @@ class Profile:
         self.seen_at = now
         if outcome == Outcome.SUMMARY:
             self.latest = finding.rows
-        elif outcome == Outcome.EXCUSED:
+        elif outcome in (Outcome.ALLOWED, Outcome.EXCUSED):
             self.excused_at = now
         else:
             self._mark(finding, outcome == Outcome.ADMITTED, stands, now)

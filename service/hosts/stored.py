@@ -35,7 +35,7 @@ def unpack_profile(parcel: bytes) -> Profile:
 
 class StoredHosts:
     def __init__(self, database: Database) -> None:
-        self._query = database.query
+        self._query, self._read = database.query, database.read
         self.dropped = 0
 
     def load(self, host: Address) -> Profile | None:
@@ -59,7 +59,7 @@ class StoredHosts:
 
     def foremost(self, count: int, now: float) -> dict[Address, Profile]:
         """The most suspicious, and then those that were active last."""
-        saved: Iterable[tuple[str, bytes]] = self._query(
+        saved: Iterable[tuple[str, bytes]] = self._read(
             "SELECT address, profile FROM hosts WHERE +gone_at > ? ORDER BY claim DESC LIMIT ?", now, count
         )
         return {parse_address(address): unpack_profile(parcel) for address, parcel in saved}

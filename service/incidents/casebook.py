@@ -36,7 +36,7 @@ class Casebook:
 
     def add(self, finding: Finding) -> bool:
         """True when it is now part of an incident."""
-        outcome = self._review.judge(finding)
+        outcome, finding = self._review.judge(finding)
         stands = outcome == Outcome.ADMITTED and self._gather(finding)
         self.hosts.add(finding, outcome, stands)
         return stands
@@ -64,6 +64,10 @@ class Casebook:
             closed[case.id] = max(closed.get(case.id, incident), incident, key=lambda each: each.flows)
         elif case.standing and case.subject.attacker:
             self.hosts.clear(case.subject.attacker, case.subject.kind)
+
+    def cases(self) -> dict[str, Case]:
+        """Those that are still open, by id."""
+        return {case.id: case for case in self._open.values()}
 
     def incidents(self) -> list[Incident]:
         """Hosts are cleared here of what turns out to be monitoring, or an echo of another's attack."""

@@ -1,9 +1,13 @@
 """What users say of their own network. It sets direction and severity, and is never a feature."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from flowsight.service.allowlist.rules import Rule
 
 Networks: TypeAlias = Sequence[IPv4Network | IPv6Network]
 
@@ -22,6 +26,12 @@ class Role(StrEnum):
 Roles: TypeAlias = Sequence[tuple[Role, IPv4Network | IPv6Network]]
 
 
+@dataclass(frozen=True, eq=False)  # known by its identity, so that its compiled form is found at once
+class Allowlist:
+    rules: tuple["Rule", ...] = ()
+
+
 class Layout(NamedTuple):
     home: Networks = PRIVATE_NETWORKS
     roles: Roles = ()
+    allowlist: Allowlist = Allowlist()

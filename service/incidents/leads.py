@@ -1,5 +1,7 @@
 """The strongest findings that made no incident, so that "no incidents" is not taken for "clean"."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from flowsight.models.runtime import Model
@@ -14,8 +16,8 @@ KEPT = 64  # more than are shown, since some will turn out to belong to incident
 
 
 class Leads:
-    def __init__(self, model: Model) -> None:
-        self._model, self._floor = model, 0.0
+    def __init__(self, model: Model, unallowed: Callable[[Finding], Finding | None]) -> None:
+        self._model, self._unallowed, self._floor = model, unallowed, 0.0
         self._best: dict[Subject, Finding] = {}
 
     def add(self, scored: Scored) -> None:
@@ -32,7 +34,9 @@ class Leads:
         if finding.detector == Detector.NETWORK and not finding.is_lead and finding.confidence > self._floor:
             self._keep(finding)
 
-    def _keep(self, finding: Finding) -> None:
+    def _keep(self, found: Finding) -> None:
+        if not (finding := self._unallowed(found)):
+            return
         held = self._best.get(finding.subject)
         if held is None or finding.confidence > held.confidence:
             self._best[finding.subject] = finding

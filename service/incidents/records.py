@@ -13,6 +13,10 @@ def utc(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
 
 
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
 class Documented:
     """Has the notes under a record's fields appear in the OpenAPI document."""
 
@@ -149,3 +153,5 @@ class Report(Documented):
     """The kinds that the model knows."""
     hosts: list[Host] = field(default_factory=list, kw_only=True)
     """The riskiest first: up to 100 that have a finding or a lead against them."""
+    allowed: dict[str, int] = field(default_factory=dict, kw_only=True)
+    """Findings that the allow-list silenced, by the entry's reason."""

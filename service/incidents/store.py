@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from flowsight.capture.addresses import Address, is_within, parse_address
 from flowsight.capture.errors import FlowsightError
 from flowsight.models.kinds import KINDS
+from flowsight.service.allowlist.stored import StoredRules
 from flowsight.service.database import Database
 from flowsight.service.hosts.networks import SiteNetworks
 from flowsight.service.hosts.profiles import Profile, profiled_host
@@ -22,58 +23,18 @@ from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.notices import DAY, Notices
 from flowsight.service.incidents.packing import pack_case, unpack_case
 from flowsight.service.incidents.records import Incident
+from flowsight.service.incidents.schema import MIGRATIONS
 from flowsight.service.normal import habits
 from flowsight.service.normal.normal import FALSE_ALARMS_A_DAY, LEARNING_HOURS, Normal
 from flowsight.service.normal.review import Outcome, Review
 from flowsight.service.outputs.eve import eve_line
+from flowsight.service.triage.audit import FLOWSIGHT, Audit
+from flowsight.service.triage.states import DISMISSED_SQL, Triage
 
 MAX_STORED = 200_000
 MAX_UNRIPE = 50_000
 FILE_NAME = "incidents.sqlite"
 DOCUMENT = TypeAdapter(Incident)
-
-# Each script takes the schema up one version. Times that end in _at are wall-clock seconds.
-MIGRATIONS = [
-    """
-    CREATE TABLE incidents (
-        id TEXT PRIMARY KEY, kind TEXT NOT NULL, severity INTEGER NOT NULL, attacker TEXT NOT NULL,
-        victim TEXT NOT NULL, last_seen REAL NOT NULL, updated_at REAL NOT NULL, ends_at REAL NOT NULL,
-        document TEXT NOT NULL, state BLOB NOT NULL
-    );
-    CREATE INDEX incidents_by_update ON incidents (updated_at);
-    CREATE INDEX incidents_by_end ON incidents (ends_at, kind, severity);
-    CREATE TABLE events (
-        number INTEGER PRIMARY KEY AUTOINCREMENT, incident TEXT NOT NULL REFERENCES incidents ON DELETE CASCADE,
-        severity INTEGER NOT NULL, happened_at REAL NOT NULL, notice INTEGER NOT NULL, delivered_at REAL,
-        eve TEXT NOT NULL
-    );
-    CREATE INDEX events_by_incident ON events (incident);
-    CREATE INDEX events_by_notice ON events (notice, happened_at);
-    CREATE TABLE totals (kind TEXT, severity INTEGER, events INTEGER NOT NULL, PRIMARY KEY (kind, severity));
-    CREATE TABLE findings (id BLOB PRIMARY KEY, applied_at REAL NOT NULL) WITHOUT ROWID;
-    CREATE TABLE outputs (name TEXT PRIMARY KEY, last_event INTEGER NOT NULL);
-    """,
-    # Cases that are no incident yet, and the site's normal.
-    f"""
-    CREATE TABLE unripe (id TEXT PRIMARY KEY, updated_at REAL NOT NULL, state BLOB NOT NULL);
-    CREATE INDEX incidents_by_attacker ON incidents (attacker);
-    CREATE INDEX incidents_by_victim ON incidents (victim);
-    {habits.SCHEMA}
-    """,
-    # Hosts' profiles, and the history of their risk and of the posture.
-    """
-    CREATE TABLE hosts (
-        address TEXT PRIMARY KEY, gone_at REAL NOT NULL, claim REAL NOT NULL, profile BLOB NOT NULL
-    );
-    CREATE INDEX hosts_by_claim ON hosts (claim);
-    CREATE INDEX hosts_by_end ON hosts (gone_at);
-    CREATE TABLE risks (
-        number INTEGER PRIMARY KEY, address TEXT NOT NULL, assessed_at REAL NOT NULL, risk REAL NOT NULL
-    );
-    CREATE INDEX risks_by_address ON risks (address);
-    CREATE TABLE postures (began_at INTEGER PRIMARY KEY, value REAL NOT NULL)
-    """,
-]
 
 
 @dataclass(frozen=True)
@@ -84,6 +45,20 @@ class Policy:
     retention_days: float = 90
     learning_hours: int = LEARNING_HOURS
     false_alarms: float = FALSE_ALARMS_A_DAY
+
+
+def _words(incident: Incident) -> str:
+    """What a search looks through."""
+    return " ".join(
+        [
+            incident.id,
+            incident.attacker,
+            incident.victim,
+            incident.kind,
+            incident.technique,
+            incident.reasons[0],
+        ]
+    )
 
 
 def quiet_period(case: Case, incident: Incident) -> float:
@@ -109,23 +84,27 @@ class Store:
             raise FlowsightError(
                 f"cannot keep incidents in {self.path}: {error}. Choose a folder with --state"
             ) from error
-        self.query, self.transaction = database.query, database.transaction
+        self.query, self.read, self.transaction = database.query, database.read, database.transaction
+        self.rules, self.audit = StoredRules(database), Audit(database, now)
         self.normal = Normal(habits.Habits(database), policy.learning_hours, policy.false_alarms)
         # By the server's clock, so that a replay gives what a scan does and no sender can hasten trust.
-        self.review = Review(policy.layout, self.normal, lambda _: now())
+        self.review = Review(policy.layout, self.normal, lambda _: now(), now)
+        self.load_allowlist()
         self._notices = Notices(database, self.normal, policy.notify_from, policy.daily_budget)
         self.hosts = StoredHosts(database)
-        self.revision = 0  # rises whenever findings have been stored
+        self.revision = 0  # rises whenever findings or verdicts have been stored
+
+    def load_allowlist(self) -> None:
+        self.review.layout = self.policy.layout._replace(allowlist=self.rules.allowlist(self.now()))
 
     def apply(self, findings: Sequence[Finding]) -> list[Incident]:
         """Returns the incidents that opened, reopened or escalated."""
         with self.transaction():
             now, cases, active, certain = self.now(), dict[str, Case](), set[str](), set[str]()
             profiles: dict[Address, Profile] = {}
-            for finding in findings:
-                if not self._is_new(finding, now):
-                    continue
-                outcome = self.review.judge(finding)
+            self.review.hits.clear()
+            for new in (each for each in findings if self._is_new(each, now)):
+                outcome, finding = self.review.judge(new)
                 if stands := outcome == Outcome.ADMITTED and self._gather(finding, cases):
                     certain |= {finding.subject.id} if finding.is_certain else set()
                     active.add(finding.subject.id)
@@ -135,6 +114,7 @@ class Store:
                         profiles[host].is_home = is_within(host, self.policy.layout.home)
                     profiles[host].add(finding, outcome, stands, now)
             self.hosts.save(profiles)
+            self.rules.count_hits(self.review.hits, now)
             self._notices.release_after_learning(now)
             saved = [self._save(case, now, key in active, key in certain) for key, case in cases.items()]
             self.revision += 1
@@ -156,8 +136,11 @@ class Store:
         return stands
 
     def _load(self, key: str) -> Case | None:
+        """What was dismissed is no evidence for what comes next."""
         saved = self.query(
-            "SELECT state FROM unripe WHERE id = ?1 UNION ALL SELECT state FROM incidents WHERE id = ?1", key
+            "SELECT state FROM unripe WHERE id = ?1"
+            f" UNION ALL SELECT state FROM incidents WHERE id = ?1 AND triage NOT IN {DISMISSED_SQL}",
+            key,
         )
         return unpack_case(saved[0][0]) if saved else None
 
@@ -180,45 +163,53 @@ class Store:
                 self.hosts.clear(parse_address(incident.attacker), case.subject.kind, now)
             return None
         self.query("DELETE FROM unripe WHERE id = ?", case.id)
-        self.query(
-            "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT (id) DO UPDATE SET"
-            " (severity, attacker, victim, last_seen, updated_at, ends_at, document, state)"
-            " = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
-            *(
-                incident.id,
-                incident.kind,
-                severity,
-                incident.attacker,
-                incident.victim,
-                incident.last_seen.timestamp(),
-            ),
-            *(
-                now,
-                now + quiet_period(case, incident),
-                DOCUMENT.dump_json(incident).decode(),
-                pack_case(case),
-            ),
-        )
+        self._write(case, incident, now)
         if ongoing and ongoing[0][0] <= severity:
             if is_certain:
                 self._notices.note_certainty(case.subject, severity, now)
             return None
+        self._announce(case, incident, now, is_certain, is_escalation=bool(ongoing))
+        return incident
+
+    def _write(self, case: Case, incident: Incident, now: float) -> None:
+        changing = "severity, attacker, victim, last_seen, updated_at, ends_at, document, state, words"
+        values = "?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11"
         self.query(
-            "INSERT INTO events (incident, severity, happened_at, notice, eve) VALUES (?, ?, ?, ?, ?)",
+            f"INSERT INTO incidents (id, kind, {changing}) VALUES (?1, ?2, {values})"
+            f" ON CONFLICT (id) DO UPDATE SET ({changing}) = ({values})",
             *(
                 incident.id,
-                severity,
-                now,
-                self._notices.choose(case.subject, severity, now, is_certain),
-                eve_line(incident),
+                incident.kind,
+                Severity[incident.severity.upper()],
+                incident.attacker,
+                incident.victim,
             ),
+            *(incident.last_seen.timestamp(), now, now + quiet_period(case, incident)),
+            *(DOCUMENT.dump_json(incident).decode(), pack_case(case), _words(incident)),
+        )
+
+    def _announce(
+        self, case: Case, incident: Incident, now: float, is_certain: bool, is_escalation: bool
+    ) -> None:
+        """It has opened, reopened or escalated, and so needs a look, whatever was decided before."""
+        severity = Severity[incident.severity.upper()]
+        notice = self._notices.choose(case.subject, severity, now, is_certain)
+        [(event,)] = self.query(
+            "INSERT INTO events (incident, severity, happened_at, notice, eve) VALUES (?, ?, ?, ?, ?) RETURNING number",
+            *(incident.id, severity, now, notice, eve_line(incident)),
+        )
+        if self.query("SELECT 1 FROM incidents WHERE id = ? AND triage != ?", incident.id, Triage.NEW):
+            cause = "It became more severe" if is_escalation else "There was new activity"
+            self.audit.write(FLOWSIGHT, Triage.NEW, incident.id, note=cause)
+        self.query(
+            "UPDATE incidents SET triage = ?, entry = NULL, opened = iif(?, opened, ?) WHERE id = ?",
+            *(Triage.NEW, is_escalation, event, incident.id),
         )
         self.query(
             "INSERT INTO totals VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET events = events + 1",
             incident.kind,
             severity,
         )
-        return incident
 
     def clear_attacker(self, incident: str) -> None:
         """Takes back the risk that an incident gave its host."""
@@ -236,6 +227,8 @@ class Store:
             self.query(
                 f"DELETE FROM unripe WHERE updated_at < ? OR updated_at <= ({newest})", now - DAY, MAX_UNRIPE
             )
+            self.audit.prune()
+            self.query("DELETE FROM allowlist WHERE expires_at < ?", now - self.policy.retention_days * DAY)
             old = self.query(
                 "DELETE FROM incidents WHERE ends_at < ? RETURNING 1", now - self.policy.retention_days * DAY
             )

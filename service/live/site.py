@@ -6,14 +6,19 @@ import itertools
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from flowsight.models.kinds import KINDS
+from flowsight.models.runtime import Model
+from flowsight.service.drift import Drift, DriftReading
 from flowsight.service.hosts.outlook import Outlook
 from flowsight.service.incidents.catalogue import Severity
 from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.notices import DAY, HELD
+from flowsight.service.incidents.records import Documented
 from flowsight.service.incidents.store import Store
 from flowsight.service.lifecycle import Health, Lifecycle, log
+from flowsight.service.live.sensors import SAMPLE_SECONDS, SensorHealth, Sensors, Tidings, Traffic
 from flowsight.service.metrics import Metrics
 from flowsight.service.outputs.alertmanager import Alertmanager
 from flowsight.service.outputs.logs import Log, deliver
@@ -21,6 +26,20 @@ from flowsight.service.outputs.logs import Log, deliver
 OUTPUT_SECONDS = 0.2
 OUTLOOK_SECONDS = 1
 PRUNE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class SiteStatus(Documented):
+    troubles: list[str]
+    """What is not working, apart from sensors."""
+    sensors: list[SensorHealth]
+    traffic: list[Traffic]
+    """Over all sensors, for the last half hour."""
+    drift: DriftReading
+    model: str
+    learning: bool
+    """Kinds that resemble daily work do not notify yet."""
+    untriaged: int
 
 
 class Site:
@@ -31,8 +50,10 @@ class Site:
         alertmanagers: Sequence[Alertmanager],
         metrics: Metrics,
         life: Lifecycle,
+        model: Callable[[], Model],
     ) -> None:
         self.store, self._metrics, self._life = store, metrics, life
+        self.sensors, self._model, self._drift, self._drift_of = Sensors(), model, Drift(model()), model()
         self._healths: dict[str, list[Health]] = {}
         self.database = self._health("database", f"The database {store.path}")
         self.outlook = Outlook(store)
@@ -72,6 +93,7 @@ class Site:
 
     def record(self, findings: Sequence[Finding]) -> None:
         """Waits out a locked or full database, so that what is upstream backs up instead of being lost."""
+        self._drift.add(findings, self.store.now())
         while findings:
             try:
                 with self._metrics.stage("store").time():
@@ -97,6 +119,42 @@ class Site:
         for job in self._jobs:
             stack.enter_context(self._life.thread(functools.partial(self._repeat, *job)))
 
+    def sample_sensors(self, own: Callable[[], Tidings] | None, done: threading.Event) -> None:
+        """``own`` tells of this process's interfaces."""
+        while True:
+            if own:
+                self.sensors.hear(own(), self.store.now())
+            self.sensors.sample(self.store.now())
+            if done.wait(SAMPLE_SECONDS):
+                return
+
+    def _drift_reading(self) -> DriftReading:
+        if self._drift_of is not (model := self._model()):
+            self._drift.use(model)
+            self._drift_of = model
+        return self._drift.reading()
+
+    def _untriaged(self) -> int:
+        return self.store.read("SELECT count(*) FROM incidents WHERE triage = 'new'")[0][0]
+
+    def status(self) -> SiteStatus:
+        metrics = self._metrics
+        troubles = [each.trouble for group in self._healths.values() for each in group if each.trouble]
+        signs = {
+            "Redis does not answer": metrics.series("redis_up") == {(): 0},
+            "Some shards have no worker, so their flows are waiting": metrics.get("unowned_shards"),
+            "The checkpoint on disk cannot be loaded, so an older one serves": metrics.get("model_refused"),
+        }
+        return SiteStatus(
+            troubles + [words for words, applies in signs.items() if applies],
+            self.sensors.health(self.store.now()),
+            self.sensors.traffic(),
+            self._drift_reading(),
+            self._model().hash,
+            self.store.normal.is_learning,
+            self._untriaged(),
+        )
+
     @staticmethod
     def _repeat(work: Callable[[], object], health: Health, period: float, done: threading.Event) -> None:
         while True:
@@ -119,14 +177,17 @@ class Site:
         self._metrics.set("posture", self.outlook.posture.value)
         self._metrics.set("ranked_hosts", len(self.outlook.ranking))
         self._metrics.set("dropped_hosts_total", store.hosts.dropped)
+        self._metrics.set("drift", self._drift_reading().value or 0)
+        self._metrics.set("silent_sensors", sum(each.state == "silent" for each in self.sensors.health(now)))
+        self._metrics.set("allowed_findings_total", store.review.allowed)
         with contextlib.suppress(
             sqlite3.OperationalError
         ):  # the other metrics must still tell of the trouble
             for name, rows in (
-                ("incidents_total", store.query("SELECT kind, severity, events FROM totals")),
+                ("incidents_total", store.read("SELECT kind, severity, events FROM totals")),
                 (
                     "open_incidents",
-                    store.query(
+                    store.read(
                         "SELECT kind, severity, count(*) FROM incidents WHERE ends_at > ? GROUP BY 1, 2", now
                     ),
                 ),
@@ -134,9 +195,12 @@ class Site:
                 counts = {(kind, severity): count for kind, severity, count in rows}
                 for kind, severity in itertools.product(KINDS, Severity):
                     self._metrics.set(name, counts.get((kind, severity), 0), kind, severity.label)
-            [(held,)] = store.query(
+            [(held,)] = store.read(
                 "SELECT count(*) FROM events WHERE notice = ? AND happened_at > ?", HELD, now - DAY
             )
             self._metrics.set("held_notifications", held)
+            [(entries,)] = store.read("SELECT count(*) FROM allowlist WHERE coalesce(expires_at > ?, 1)", now)
+            self._metrics.set("allowlist_entries", entries)
+            self._metrics.set("untriaged_incidents", self._untriaged())
             self._metrics.set("learning", store.normal.is_learning)
             self._metrics.set("excused_findings_total", store.review.excused)

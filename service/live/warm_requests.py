@@ -14,9 +14,10 @@ from flowsight.capture.schema import IDENTITY
 from flowsight.capture.sources import Captures
 from flowsight.capture.tables import to_table
 from flowsight.models.runtime import Model
-from flowsight.service.api.score import score_body
+from flowsight.service.allowlist.rules import read_rule
+from flowsight.service.api.score import report_body, score_body
 from flowsight.service.demo import demo_capture
-from flowsight.service.incidents.home import Layout
+from flowsight.service.incidents.home import Allowlist, Layout
 
 _JSON_FLOWS = 50
 
@@ -34,6 +35,9 @@ def _bodies() -> Iterator[bytes]:
 
 
 def warm_requests(model: Model, layout: Layout) -> None:
+    rule = read_rule({"address": "192.0.2.1", "reason": "compiles the allow-list's kernel"})
+    layout = layout._replace(allowlist=Allowlist((rule,)))
+    report_body(io.BytesIO(demo_capture()), model, layout)
     for body in _bodies():
         with contextlib.suppress(
             FlowsightError

@@ -1,5 +1,7 @@
-"""The one step between every detector and the incidents: direction, roles, and the site's normal."""
+"""The one step between every detector and the incidents: direction, the allow-list, roles, and the site's normal."""
 
+import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
@@ -8,6 +10,7 @@ from enum import Enum, auto
 from flowsight.capture.addresses import Address, is_within, parse_address, to_ip
 from flowsight.models.kinds import Kind
 from flowsight.models.parts import Part
+from flowsight.service.allowlist.matching import sift
 from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.findings import Detector, Finding
 from flowsight.service.incidents.home import Layout, Role
@@ -23,6 +26,7 @@ RELAY_DELAY = timedelta(seconds=60)  # by then a client's long flow has given th
 class Outcome(Enum):
     IGNORED = auto()  # it says nothing against anybody here
     SUMMARY = auto()
+    ALLOWED = auto()
     EXCUSED = auto()
     LEAD = auto()  # under the threshold: it counts towards a host's risk alone
     ADMITTED = auto()  # it counts towards an incident
@@ -30,17 +34,43 @@ class Outcome(Enum):
 
 class Review:
     def __init__(
-        self, layout: Layout, normal: Normal | None = None, time_of: Callable[[Finding], float] | None = None
+        self,
+        layout: Layout,
+        normal: Normal | None = None,
+        time_of: Callable[[Finding], float] | None = None,
+        now: Callable[[], float] = time.time,
     ) -> None:
-        """With ``time_of`` it learns, and the site ages by those seconds."""
+        """With ``time_of`` it learns, and the site ages by those seconds. Rules expire by ``now``."""
         self.layout, self.normal, self._time_of = layout, normal, time_of
         self._habits = normal.habits if normal and time_of else None
-        self.excused = 0
+        self.now, self.excused, self.allowed = now, 0, 0
+        self.hits: Counter[str] = Counter()  # by the rule's key
 
-    def judge(self, finding: Finding) -> Outcome:
-        """When learning, it is learnt whatever the outcome."""
+    def judge(self, finding: Finding) -> tuple[Outcome, Finding]:
+        """Also gives the finding without its allowed flows. Those are not learnt, or they would outlive their rule."""
         if finding.detector == Detector.SUMMARY:
-            return Outcome.SUMMARY
+            return Outcome.SUMMARY, finding
+        if not self.layout.allowlist.rules or finding.detector == Detector.SERVING:
+            return self._weigh(finding), finding
+        left, rule = sift(self.layout.allowlist, finding, self.now())
+        accuses = finding.detector not in _NEED_A_NORMAL and self._has_the_direction(finding)
+        if rule and (accuses or self._is_unusual(finding)) and not finding.is_lead:
+            self.hits[rule] += 1
+            self.allowed += 1
+        if left:
+            return self._weigh(left), left
+        return Outcome.ALLOWED if accuses else Outcome.IGNORED, finding
+
+    def unallowed(self, finding: Finding) -> Finding | None:
+        """What the allow-list leaves of it, with no hit counted."""
+        return sift(self.layout.allowlist, finding, self.now())[0] if self.layout.allowlist.rules else finding
+
+    def _is_unusual(self, finding: Finding) -> bool:
+        can_judge = self.normal is not None and self._has_the_direction(finding)
+        return can_judge and not (self.normal and self.normal.excuses(finding, key_of(finding)))
+
+    def _weigh(self, finding: Finding) -> Outcome:
+        """When learning, it is learnt whatever the outcome."""
         key = key_of(finding) if self.normal else None
         can_judge = self.normal is not None or finding.detector not in _NEED_A_NORMAL
         accuses = can_judge and self._has_the_direction(finding)

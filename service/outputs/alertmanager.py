@@ -11,6 +11,7 @@ from flowsight.models.kinds import KINDS
 from flowsight.service.incidents.catalogue import CATALOGUE, Severity
 from flowsight.service.incidents.notices import DAY, HELD, NOTIFIED
 from flowsight.service.incidents.store import DOCUMENT, Store
+from flowsight.service.triage.states import WAITING_SQL
 
 RESEND_SECONDS = 60
 VALID_SECONDS = 15 * 60  # without a resend, so that a restart of Flowsight resolves nothing
@@ -29,18 +30,21 @@ def _alert(
     return {
         "labels": labels,
         "annotations": annotations,
+        "generatorURL": annotations["link"],
         "startsAt": _time(start),
         "endsAt": _time(end if end <= now else now + VALID_SECONDS),
     }
 
 
-def _incident_alerts(store: Store, now: float) -> Iterator[tuple[int, bool, dict[str, Any]]]:
+def _incident_alerts(store: Store, now: float, console: str) -> Iterator[tuple[int, bool, dict[str, Any]]]:
     """Labels are an alert's identity, so they hold only what cannot change while it fires."""
-    rows = store.query(
-        "SELECT max(number), events.severity, happened_at, max(ends_at, coalesce(delivered_at, ?1) + ?2), document"
+    rows = store.read(
+        "SELECT max(number), events.severity, happened_at,"
+        f" iif(triage IN {WAITING_SQL}, max(ends_at, coalesce(delivered_at, ?1) + ?2), ends_at), document"
         " FROM events JOIN incidents ON id = incident WHERE notice = ?3"
         " AND (max(ends_at, coalesce(delivered_at, 0) + ?2) > ?1 - ?4"
         " OR (delivered_at IS NULL AND happened_at > ?1 - ?5))"
+        " AND (number >= opened OR coalesce(delivered_at, ?1) + ?2 > ?1 - ?4)"  # a silent reopening stays silent
         " GROUP BY incident, events.severity",
         *(now, SHORTEST_SECONDS, NOTIFIED, RESOLVED_SECONDS, DAY),
     )
@@ -61,12 +65,13 @@ def _incident_alerts(store: Store, now: float) -> Iterator[tuple[int, bool, dict
             "confidence": str(incident.confidence),
             "first_seen": incident.first_seen.isoformat(),
             "last_seen": incident.last_seen.isoformat(),
+            "link": f"{console}/#/incidents/{incident.id}",
         }
         yield number, end > now, _alert(labels, annotations, start, end, now)
 
 
-def _overflow_alert(store: Store, now: float) -> Iterator[tuple[int, bool, dict[str, Any]]]:
-    [(held, first, last)] = store.query(
+def _overflow_alert(store: Store, now: float, console: str) -> Iterator[tuple[int, bool, dict[str, Any]]]:
+    [(held, first, last)] = store.read(
         "SELECT count(*), min(happened_at), max(happened_at) FROM events WHERE notice = ? AND happened_at > ?",
         HELD,
         now - DAY - RESOLVED_SECONDS,
@@ -76,17 +81,20 @@ def _overflow_alert(store: Store, now: float) -> Iterator[tuple[int, bool, dict[
             f"{held} more incidents, past the budget of {store.policy.daily_budget} or held while learning"
         )
         labels = {"alertname": "FlowsightNotificationsHeld", "severity": "high"}
-        yield (
-            0,
-            last + DAY > now,
-            _alert(labels, {"summary": summary, "description": "See /v1/incidents."}, first, last + DAY, now),
-        )
+        annotations = {
+            "summary": summary,
+            "description": "See the console.",
+            "link": f"{console}/#/incidents",
+        }
+        yield 0, last + DAY > now, _alert(labels, annotations, first, last + DAY, now)
 
 
 class Alertmanager:
     """One of them. Each member of a cluster must be posted to, and each can fail on its own."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, console: str) -> None:
+        """``console`` is the URL that alerts link to."""
+        self._console = console
         try:
             self._url = httpx.URL(url.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts")
             if self._url.scheme not in ("http", "https") or not self._url.host:
@@ -101,7 +109,7 @@ class Alertmanager:
     def update(self, store: Store) -> None:
         """Posts when an alert starts or ends, and every minute. Raises OSError when that fails."""
         now = store.now()
-        alerts = [*_incident_alerts(store, now), *_overflow_alert(store, now)]
+        alerts = [*_incident_alerts(store, now, self._console), *_overflow_alert(store, now, self._console)]
         states = {(number, firing) for number, firing, _ in alerts}
         if not alerts or (states <= self._sent and 0 <= now - self._sent_at < RESEND_SECONDS):
             return

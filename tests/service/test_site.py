@@ -169,7 +169,7 @@ def test_syslog_gets_each_event(store, scan, tmp_path, transport):
 
 def test_alertmanager_gets_one_steady_alert_that_is_resent_and_resolved(services, store, scan, clock):
     real = services.alertmanager()
-    output = Alertmanager(real.url)
+    output = Alertmanager(real.url, "http://console")
 
     def after(seconds, findings=()):
         clock.time += seconds
@@ -198,7 +198,7 @@ def test_alertmanager_gets_one_steady_alert_that_is_resent_and_resolved(services
 def test_notifications_wait_for_alertmanager_and_the_overflow_is_one_summary(services, store, scan, clock):
     real = services.alertmanager()
     real.stop()
-    output = Alertmanager(real.url)
+    output = Alertmanager(real.url, "http://console")
     clock.time -= 7200
     for number in range(5):
         store.apply(scan(f"10.0.0.{number}"))

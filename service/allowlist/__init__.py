@@ -1,0 +1,1 @@
+"""Traffic that its owner has allowed, which counts towards no incident."""

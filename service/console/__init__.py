@@ -1,0 +1,1 @@
+"""The analyst's console, live and as a report."""
