@@ -1,10 +1,14 @@
-"""Gives up root once sockets and files are open."""
+"""Gives up root, or the capability to capture, once sockets and files are open."""
 
+import ctypes
 import os
 import pwd
+import sys
 
 from flowsight.capture.errors import FlowsightError
 from flowsight.service.lifecycle import log
+
+_CAPABILITIES_V3 = 0x20080522
 
 
 def account(name: str | None) -> pwd.struct_passwd | None:
@@ -19,8 +23,17 @@ def account(name: str | None) -> pwd.struct_passwd | None:
         raise FlowsightError(f"there is no user {name!r} to run as; name one with --user") from error
 
 
+def _drop_capabilities() -> None:
+    """Those of this thread, and so of the capture processes and the threads that it starts later."""
+    header, empty_sets = (ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), (ctypes.c_uint32 * 6)()
+    if ctypes.CDLL(None, use_errno=True).capset(header, empty_sets):
+        log.warning("cannot give up CAP_NET_RAW: %s", os.strerror(ctypes.get_errno()))
+
+
 def become(user: pwd.struct_passwd | None) -> None:
     """Everything must be imported and compiled by now: the user may be unable to read the installation."""
+    if user is None and sys.platform == "linux":  # a service manager gave CAP_NET_RAW to a plain user
+        _drop_capabilities()
     if user is None or user.pw_uid == 0:
         return
     try:
