@@ -8,10 +8,12 @@ from flowsight.capture.dialects import Dialect
 from flowsight.capture.flow_cells import WrittenTimes
 from flowsight.capture.jit import Array
 from flowsight.capture.schema import COARSE, SECOND, TO_THE_MINUTE, TO_THE_SECOND, grains_of
+from flowsight.capture.stamps import WILD_AT_AN_END_NS
 
 _MINUTE, _HOUR, _DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 _FIRST_HOUR = 8  # of the working day in which the published sets were recorded
 _YEAR = 365 * _DAY
+_WILD = WILD_AT_AN_END_NS // 1000
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
 
 
@@ -54,6 +56,20 @@ def _replace_unset(times: Array, notes: list[str]) -> Array:
     return times[np.maximum.accumulate(np.where(is_unset, (~is_unset).argmax(), np.arange(len(times))))]
 
 
+def without_wild(times: Array, notes: list[str]) -> Array:
+    """A lone first or last row, a decade from the rest, takes the time of the row beside it."""
+    if len(times) < 3 or np.ptp(times) <= _WILD:
+        return times
+    for at in (times.argmin(), times.argmax()):
+        others = np.delete(times, at)
+        if np.abs(others - times[at]).min() > max(_WILD, np.ptp(others)):
+            notes.append(
+                "one flow, dated over ten years from all others, was given the time of its neighbour"
+            )
+            return np.insert(others, at, others[max(int(at) - 1, 0)])
+    return times
+
+
 def _grains(written: WrittenTimes, dialect: Dialect) -> Array:
     """Saving a file again can add zeros to its times, and the corrected tool leaves out a fraction of 0."""
     times, grains = written.times, written.grains
@@ -73,6 +89,7 @@ def repaired(written: WrittenTimes, dialect: Dialect) -> Times:
     grains = _grains(written, dialect)
     if dialect.is_original:
         times = _replace_unset(times, notes)
+    times = without_wild(times, notes)
     if dialect.has_bare_hours and grains.all() and not written.is_unmistakable:
         times = _restore_afternoons(times, notes)
     if grains.any():

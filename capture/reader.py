@@ -27,6 +27,8 @@ from flowsight.capture.streams import READ_ERRORS, Stream
 BATCH_PACKETS = 16_384
 CHUNK_BYTES = 1 << 19  # small enough to be decoded from the processor's cache
 MAX_INTERFACES = 4096
+# Descriptions are read in Python, so a file of nothing else would take a thousand times as long as packets.
+MAX_DESCRIPTIONS, MAX_OPTIONS = 1 << 15, 64
 
 # Magic number: ticks per second, bytes in a record's header. The last is Kuznetzov's patched tcpdump.
 _PCAP_MAGICS = {0xA1B2C3D4: (10**6, 16), 0xA1B23C4D: (10**9, 16), 0xA1B2CD34: (10**6, 24)}
@@ -58,7 +60,7 @@ class CaptureReader:
         self.cut_short = False
         self._batch, self._max_bytes = batch, max_bytes
         self._buffer = np.empty(CHUNK_BYTES, np.uint8)
-        self._at = self._filled = self._total = 0
+        self._at = self._filled = self._total = self._descriptions = 0
         self._order = "<"
         self._interfaces = np.empty(0, INTERFACE)
         self._link_types: set[int] = set()
@@ -151,6 +153,9 @@ class CaptureReader:
         raise InputError(f"is not a pcap or pcapng capture: {what}")
 
     def _read_description(self) -> None:
+        self._descriptions += 1
+        if self._descriptions > MAX_DESCRIPTIONS:
+            raise LimitError(f"describes more than {MAX_DESCRIPTIONS:,} sections and interfaces; split it")
         start = self._peek(12)
         is_section = int.from_bytes(start[:4]) == SECTION_BLOCK
         if is_section:
@@ -168,8 +173,8 @@ class CaptureReader:
     def _read_interface(self, block: bytes) -> None:
         link_type, _, snap_length = struct.unpack_from(self._order + "HHI", block, 8)
         ticks_per_second, offset, at = 10**6, 0, 16
-        while at + 8 <= len(block):
-            code, size = struct.unpack_from(self._order + "HH", block, at)
+        for _ in range(MAX_OPTIONS):
+            code, size = struct.unpack_from(self._order + "HH", block, at) if at + 8 <= len(block) else (0, 0)
             value = block[at + 4 : at + 4 + size]
             if code == _RESOLUTION_OPTION and len(value) == 1:
                 ticks_per_second = (2 if value[0] & 0x80 else 10) ** (value[0] & 0x7F)
@@ -178,6 +183,8 @@ class CaptureReader:
             elif code == 0:
                 break
             at += 4 + size + -size % 4
+        else:
+            raise LimitError(f"describes an interface with {MAX_OPTIONS} options or more")
         if max(ticks_per_second, abs(offset)) >= 1 << 62:
             raise self._corrupt()
         self._add_interface(link_type, ticks_per_second, offset, snap_length)

@@ -9,7 +9,7 @@ from flowsight.capture.jit import Array, inline, kernel, layout
 from flowsight.capture.packets import PACKET
 
 WILD_NS = 86_400 * 10**9  # from both neighbours; some published captures are shuffled by hours
-_WILD_AT_AN_END_NS = 3650 * WILD_NS  # a first or last packet may be from another capture, joined to this one
+WILD_AT_AN_END_NS = 3650 * WILD_NS  # a first or last packet may be from another capture, joined to this one
 _UNKNOWN = -1
 _STATE = layout(last="i8", mended="i8")
 
@@ -28,7 +28,7 @@ def mend_times(packets: Array, states: Array, following: int, has_ended: bool) -
         if count < 3:
             return count * has_ended
         state.last, second = packets[0].time_ns, packets[1].time_ns
-        least = WILD_NS if state.last > second else _WILD_AT_AN_END_NS
+        least = WILD_NS if state.last > second else WILD_AT_AN_END_NS
         if is_wild(state.last, second, packets[2].time_ns, least):
             packets[0].time_ns = state.last = second
             state.mended += 1
@@ -40,7 +40,7 @@ def mend_times(packets: Array, states: Array, following: int, has_ended: bool) -
             if after == _UNKNOWN and not has_ended:
                 count = at
                 break
-            after, least = (last, _WILD_AT_AN_END_NS) if after == _UNKNOWN else (after, WILD_NS)
+            after, least = (last, WILD_AT_AN_END_NS) if after == _UNKNOWN else (after, WILD_NS)
             if is_wild(time, last, after, least):
                 packets[at].time_ns = time = last
                 state.mended += 1

@@ -15,10 +15,12 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+MAX_WINDOW_BYTES = 1 << 27  # Zstandard's own default, and twice what xz -9 needs
 _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"\x1f\x8b": functools.partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP),
     b"\x28\xb5\x2f\xfd": zstd.ZstdDecompressor,
-    b"\xfd7zXZ": lzma.LZMADecompressor,
+    b"\x50\x2a\x4d\x18": zstd.ZstdDecompressor,  # pzstd begins with a frame that is skipped
+    b"\xfd7zXZ": functools.partial(lzma.LZMADecompressor, memlimit=MAX_WINDOW_BYTES),
     b"BZh": bz2.BZ2Decompressor,
     b"\x04\x22\x4d\x18": lz4.frame.LZ4FrameDecompressor,
 }

@@ -10,6 +10,7 @@ the header are left out. Zeek's ``#fields`` line is a header. Bytes that are not
 
 import contextlib
 import csv
+import functools
 import io
 import itertools
 from collections import Counter
@@ -33,6 +34,10 @@ NamesFor: TypeAlias = Callable[[list[str]], Sequence[str] | None]
 BLOCK_BYTES = 1 << 22
 BLOCK_ROWS = 1 << 13  # of Parquet
 HEAD_BYTES = 1 << 16  # in which the header must lie
+MAX_LINES = 1 << 16  # of text in one block, since Arrow gives even an empty line a cell in every column
+MAX_FILLER = 1 << 20  # blank and comment rows, beyond one for each row of data: all that a spreadsheet has
+MAX_CELL_BYTES = 512  # of Parquet, on average over a large column
+_SMALL_COLUMN_BYTES = 1 << 24
 PARQUET_MAGIC = b"PAR1"
 _SEPARATORS = ",;\t|"
 _COMMENT = r"^#($|[^NDVR]|.[a-z])"  # but not a spreadsheet's #N/A, #DIV/0!, #VALUE! or #REF!
@@ -83,25 +88,68 @@ class Table:
             raise LimitError(f"it unpacks to more than {self._max_bytes:,} bytes; split this one")
 
 
+def _require_short(name: str, size: int, rows: int) -> None:
+    if size > _SMALL_COLUMN_BYTES + MAX_CELL_BYTES * rows:
+        raise LimitError(f"the cells of {name!r} unpack to more than {MAX_CELL_BYTES} bytes each")
+
+
 class _Parquet(Table):
     def __init__(self, file: BinaryIO, is_header: IsHeader, max_bytes: int | None) -> None:
         from pyarrow import parquet
 
         super().__init__(max_bytes)
         self._file = parquet.ParquetFile(file, pre_buffer=False)
+        self._reopen = functools.partial(
+            parquet.ParquetFile, file, metadata=self._file.metadata, pre_buffer=False
+        )
         self.names = _distinct(self._file.schema_arrow.names)
         if not is_header(self.names):
             raise NoHeaderError("it has none of the expected columns")
 
+    def _plan(self, wanted: list[str]) -> tuple[list[str], int]:
+        """The columns to read as dictionaries, and the rows of a block. A few bytes can stand for any number
+        of long cells, so their size must be known before they are spelled out.
+        """
+        about, coded, rows = self._file.metadata, set[str](), BLOCK_ROWS
+        for field in self._file.schema_arrow:
+            if field.name in wanted and (
+                pa.types.is_nested(field.type) or pa.types.is_fixed_size_binary(field.type)
+            ):
+                raise InputError(f"the column {field.name!r} holds neither text nor numbers")
+        places = [place for place in range(about.num_columns) if about.schema.column(place).path in wanted]
+        for group in map(about.row_group, range(about.num_row_groups)):
+            for chunk in map(group.column, places):
+                size = chunk.total_uncompressed_size
+                _require_short(chunk.path_in_schema, size, group.num_rows)
+                if any(name.startswith("DELTA") and name.endswith("ARRAY") for name in chunk.encodings):
+                    rows = min(
+                        rows, max(16 * _SMALL_COLUMN_BYTES // max(size, 1), 1)
+                    )  # Arrow cannot code these
+                elif chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
+                    coded.add(chunk.path_in_schema)
+        return sorted(coded), rows
+
+    def _spelled_out(self, name: str, cells: pa.Array) -> pa.Array:
+        if not pa.types.is_dictionary(cells.type):
+            return cells
+        size = pc.sum(pc.binary_length(cells.dictionary).take(cells.indices), min_count=0).as_py()
+        _require_short(name, size, len(cells))
+        return cells.dictionary_decode()
+
     def _blocks(self, places: dict[str, int], numeric: Collection[str]) -> Iterator[Cells]:
         stored, first = self._file.schema_arrow.names, 1
         wanted = [stored[place] for place in places.values()]
-        for batch in self._file.iter_batches(BLOCK_ROWS, columns=wanted, use_threads=False):
-            self._count(batch.nbytes)
+        coded, rows = self._plan(wanted)
+        for batch in self._reopen(read_dictionary=coded).iter_batches(
+            rows, columns=wanted, use_threads=False
+        ):
             arrays = [
-                batch.column(batch.schema.get_all_field_indices(name)[stored[:place].count(name)])
+                self._spelled_out(
+                    name, batch.column(batch.schema.get_all_field_indices(name)[stored[:place].count(name)])
+                )
                 for name, place in zip(wanted, places.values(), strict=True)
             ]
+            self._count(sum(array.nbytes for array in arrays))
             yield Cells(pa.table(arrays, names=list(places)), np.arange(len(batch)) + first)
             first += len(batch)
 
@@ -121,6 +169,20 @@ def _last_row_end(data: bytes) -> int:
         before = data.rfind(b"\n", 0, end - 1) + 1
         quotes, end = quotes - data.count(b'"', before, end), before
     return end or last
+
+
+def _in_blocks(data: bytes) -> Iterator[bytes]:
+    at = 0
+    if np.count_nonzero(np.frombuffer(data, np.uint8) <= ord("\r")) > MAX_LINES and (
+        max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES
+    ):
+        while len(data) - at > MAX_LINES:
+            size = MAX_LINES
+            while not (end := _last_row_end(data[at : at + size])) and at + size < len(data):
+                size *= 2
+            yield data[at : (at := at + (end or size))]
+    if at < len(data):
+        yield data[at:]
 
 
 class _Text(Table):
@@ -168,7 +230,7 @@ class _Text(Table):
                 raise InputError(f"row {self._next_row} does not end")
             data, self._unread = data[:end], data[end:]
             if data:
-                yield data if data.isascii() else data.decode("utf-8", "replace").encode()
+                yield from _in_blocks(data if data.isascii() else data.decode("utf-8", "replace").encode())
             if len(more) < size:
                 return
 
@@ -236,6 +298,7 @@ class _Text(Table):
     def _blocks(self, places: dict[str, int], numeric: Collection[str]) -> Iterator[Cells]:
         as_text = dict.fromkeys([0, *places.values()], "string")
         typed = {place: "float64" if name in numeric else "string" for name, place in places.items()}
+        filler = 0
         for chunk in self._chunks():
             parsed = None
             has_points = self._mark == "." or (self._separator == "," and b'"' not in chunk)
@@ -246,6 +309,9 @@ class _Text(Table):
             numbers = np.arange(len(table) + len(skipped)) + self._next_row
             self._next_row += len(numbers)
             rows, kept = np.delete(numbers, np.array(skipped, int) - 1), ~self._filler(table)
+            filler += len(numbers) - 2 * int(np.count_nonzero(kept))
+            if filler > MAX_FILLER:
+                raise LimitError(f"it has more than {MAX_FILLER:,} rows that are blank or comments")
             table = pa.table([table[str(place)] for place in places.values()], names=list(places))
             self._mark = self._mark or ("" if parsed else decimal_mark(table))
             yield Cells(table, rows, self._mark).only(kept)

@@ -188,12 +188,13 @@ def write_rows(flows: Array, first_serial: int, rows: Array, raw: Array) -> None
 
 
 def is_within(values: Array, end: int) -> bool:
-    return bool(((values >= 0) & (values < end)).all())
+    return bool(values.min(initial=0) >= 0 and values.max(initial=0) < end)
 
 
 def are_possible(rows: Array) -> bool:
-    """For rows that were stored or sent: later stages index with these values, or make dates of them."""
+    """For rows that were stored or sent: later stages index with these values, add them up or make dates."""
     ends = {"clock": LAST_CLOCK, "start": MAX_TIME_NS // 1000 + 10**9, "reply": len(Reply)}
+    ends |= {"fwd_packets": 1 << 31, "bwd_packets": 1 << 31, "fwd_bytes": 1 << 53, "bwd_bytes": 1 << 53}
     return all(is_within(rows[name], end) for name, end in ends.items())
 
 

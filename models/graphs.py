@@ -101,6 +101,11 @@ def link_frames(
                 )
 
 
+def are_moderate(embeddings: Array) -> bool:
+    """For embeddings that were stored or sent: numbers, and too small to overflow what is made of them."""
+    return bool((np.abs(embeddings) < 1e9).all())
+
+
 class Graphs:
     def __init__(self, width: int, hosts_per_shard: int = HOSTS_PER_SHARD, shard: int | None = None) -> None:
         hosts = (SHARDS if shard is None else 1) * hosts_per_shard

@@ -4,8 +4,8 @@ import numpy as np
 
 from flowsight.capture.jit import Array, kernel
 from flowsight.capture.table import enqueue_all, insert_all, members
-from flowsight.models.features import LAST_CLOCK, ROW, are_possible, is_within
-from flowsight.models.graphs import NODES, Graphs
+from flowsight.models.features import LAST_CLOCK, ROW, is_within
+from flowsight.models.graphs import NODES, Graphs, are_moderate
 from flowsight.models.views import View
 from flowsight.models.windows import (
     CHARACTERS,
@@ -60,7 +60,6 @@ def _are_sound(saved: dict[str, Array], shard: int) -> bool:
         and is_within(held - fresh, FRAME_ROWS + 1)
         and held.sum() == len(rows)
         and is_within(rows["character"], CHARACTERS)
-        and are_possible(rows)
         and np.array_equal(np.sort(saved["pending"]), np.flatnonzero(windows["pending"]))
         and fresh[saved["pending"]].all()
     )
@@ -109,7 +108,7 @@ def save_graphs(graphs: Graphs, shard: int) -> dict[str, Array]:
 
 def restore_graphs(graphs: Graphs, shard: int, saved: dict[str, Array]) -> None:
     store, keys = graphs.store, saved["graph_keys"].reshape(-1, 5)
-    is_sound = is_within(saved["frames_seen"], 1 << 62) and np.isfinite(saved["embeddings"]).all()
+    is_sound = is_within(saved["frames_seen"], 1 << 62) and are_moderate(saved["embeddings"])
     if len(keys) > store.hosts_per_shard or not is_sound:
         raise ValueError("its graphs are inconsistent")
     store.seen[: len(keys)] = saved["frames_seen"]

@@ -16,6 +16,7 @@ import numpy as np
 
 from flowsight.capture.errors import FlowsightError
 from flowsight.capture.jit import Array
+from flowsight.models.features import ROW, are_possible
 
 MAX_BYTES = 64 << 20  # unpacked; four times the largest snapshot
 _PREFIX, _LENGTH = struct.Struct("<4sH"), struct.Struct("<I")
@@ -63,6 +64,8 @@ class Format:
             for (name, layout), size in zip(self.layouts.items(), sizes, strict=True):
                 arrays[name] = np.frombuffer(bytearray(memoryview(content)[at : at + size]), layout)
                 at += size
+                if layout is ROW and not are_possible(arrays[name]):
+                    raise ValueError("it holds impossible flows")
             yield header if version == self.version else self.upgrades[version](header), arrays
         except (struct.error, RuntimeError, ValueError, TypeError, LookupError, OverflowError) as error:
             raise ParcelError(f"not a readable {self.kind.decode()} parcel: {error}") from error

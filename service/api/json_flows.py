@@ -18,11 +18,13 @@ from flowsight.capture.dialects import CORRECTED
 from flowsight.capture.errors import InputError, LimitError
 from flowsight.capture.flow_cells import Cells, value_range
 from flowsight.capture.flow_reader import FlowFile, read_cells
+from flowsight.capture.flow_times import without_wild
 from flowsight.capture.headings import fields_of, is_flow_header
 from flowsight.capture.packets import MAX_TIME_NS
 from flowsight.capture.schema import COLUMNS, FLOW, IDENTITY, Column
 from flowsight.models.features import COLUMNS_READ
 from flowsight.service.incidents.records import utc
+from flowsight.service.json_limits import require_few_parts
 
 MAX_JSON_BYTES = 64 << 20
 _NUMBERS = ["src_port", "dst_port", "protocol", *COLUMNS_READ]
@@ -102,9 +104,10 @@ def _read_own(body: bytes) -> FlowFile:
         flows[f"{end}_hi"], flows[f"{end}_lo"] = (
             np.array([flow[f"{end}_ip"] for flow in parsed], np.int64).reshape(-1, 2).T
         )
-    flows["clock"] = flows["start"]
+    notes: list[str] = []
+    flows["clock"] = flows["start"] = without_wild(flows["start"], notes)
     order = np.argsort(flows["start"], kind="stable")
-    return FlowFile(flows.take(order), None, order, dialect=CORRECTED.name)
+    return FlowFile(flows.take(order), None, order, dialect=CORRECTED.name, notes=tuple(notes))
 
 
 def _column(cells: list[Any]) -> pa.Array:
@@ -137,6 +140,7 @@ def read_json_flows(stream: BinaryIO) -> FlowFile:
         raise LimitError(f"JSON flows are limited to {MAX_JSON_BYTES >> 20} MiB a request")
     stream.seek(0)
     body = stream.read().removeprefix(codecs.BOM_UTF8)
+    require_few_parts(body, MAX_JSON_BYTES // 10)  # a value comes with its name
     head = body[:_FIRST_FLOW_BYTES]
     if len(head) == len(body) and head.lstrip().startswith(b"{") and b'"flows"' not in head and b":" in head:
         body = b"[%b]" % body

@@ -6,7 +6,7 @@ import time
 from typing import Any
 from urllib.parse import urlsplit
 
-from flowsight.capture.errors import FlowsightError, InputError
+from flowsight.capture.errors import FlowsightError, InputError, ModelError
 from flowsight.capture.jit import Array
 from flowsight.models.features import FEATURE_VERSION
 from flowsight.models.kinds import KINDS
@@ -69,8 +69,9 @@ class InferenceClient:
                 raise ValueError("it was trained on other features than this release computes")
             kinds = [KINDS[label] for label in about["kinds"].split(",")]
             runtime = _RemoteRuntime(self, about["hash"], about["embedding_width"], len(kinds) + 1)
-            return Model(runtime, kinds, float(about["threshold"]), about["embedding_width"], about["hash"])
-        except (ValueError, KeyError, TypeError) as error:
+            model = Model(runtime, kinds, 1, about["embedding_width"], about["hash"])
+            return model.at(float(about["threshold"]))  # under NaN nothing would be a finding
+        except (ValueError, KeyError, TypeError, AttributeError, ModelError) as error:
             raise InferenceError(f"the server's model cannot be used: {error}") from error
 
 
@@ -83,9 +84,11 @@ class _RemoteRuntime:
         tensors = {tensor.name: array for tensor, array in zip(inputs, arrays, strict=True)}
         message = write_message({"parameters": {"binary_data_output": True}}, "inputs", tensors, tensors)
         try:
-            return read_message(
-                *self._client.request(f"/{name}/versions/{self._hash}/infer", *message), "outputs", outputs
-            )[1]
+            answer = self._client.request(f"/{name}/versions/{self._hash}/infer", *message)
+            _, results = read_message(*answer, "outputs", outputs)
+            if len(results[0]) != len(arrays[0]):
+                raise InputError(f"there are {len(results[0])} results for {len(arrays[0])} inputs")
+            return results
         except InputError as error:
             raise InferenceError(f"in the server's answer, {error}") from error
 

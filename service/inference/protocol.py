@@ -9,9 +9,11 @@ import numpy as np
 
 from flowsight.capture.errors import InputError, LimitError
 from flowsight.capture.jit import Array
+from flowsight.service.json_limits import require_few_parts
 
 LENGTH_HEADER = "Inference-Header-Content-Length"
 MAX_BATCH = 4096
+_MOST_NUMBERS = 2600 * MAX_BATCH
 DATATYPES: dict[str, np.dtype[Any]] = {
     name: np.dtype(code) for name, code in (("UINT8", "u1"), ("UINT16", "<u2"), ("FP32", "<f4"))
 }
@@ -49,9 +51,10 @@ def write_message(
 
 
 def _from_json(data: Any, dtype: np.dtype[Any]) -> Array:
-    values = np.array(data)
-    if values.dtype.kind not in "iuf":
+    cells = np.array(data, object)  # left to choose, NumPy would give each cell the room of the longest text
+    if not set(map(type, cells.ravel())) <= {int, float}:
         raise ValueError("its data must be numbers")
+    values = cells.astype(np.float64)
     with np.errstate(all="ignore"):
         array = values.astype(dtype)
     if dtype.kind == "u" and not np.array_equal(array, values):
@@ -66,7 +69,8 @@ def read_message(
     place, expected, found = "the message", {tensor.name: tensor for tensor in declared}, {}
     try:
         at = len(body) if length is None else int(length)
-        header = json.loads(body[: max(at, 0)])
+        require_few_parts(text := body[: max(at, 0)], _MOST_NUMBERS)
+        header = json.loads(text)
         for described in header[key]:
             name, shape = described["name"], described["shape"]
             place = f"the tensor {name!r}"
@@ -96,5 +100,5 @@ def read_message(
         return header, [found[name] for name in expected]
     except LookupError as error:
         raise InputError(f"{place} lacks {error}") from error
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(f"{place} is not valid: {error}") from error

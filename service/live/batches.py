@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowsight.capture.jit import Array
-from flowsight.models.features import LAST_CLOCK, ROW, are_possible
+from flowsight.models.features import LAST_CLOCK, ROW
 from flowsight.service.parcels import Format
 
 BATCH = Format(b"FLOW", 1, {"rows": ROW})
@@ -29,7 +29,6 @@ def join_rows(parts: list[Array]) -> Array:
 
 def unpack_batch(parcel: bytes) -> Batch:
     with BATCH.unpack(parcel) as ((watermark, ended, source, sequence), arrays):
-        rows = arrays["rows"]
-        if not are_possible(rows) or not 0 <= watermark < LAST_CLOCK or not 0 <= sequence < 1 << 53:
+        if not 0 <= watermark < LAST_CLOCK or not 0 <= sequence < 1 << 53:
             raise ValueError("it holds impossible values")
-        return Batch(rows, int(watermark), bool(ended), str(source)[:64], int(sequence))
+        return Batch(arrays["rows"], int(watermark), bool(ended), str(source)[:64], int(sequence))
