@@ -1,15 +1,15 @@
 """Flow records as Arrow tables, under CICFlowMeter's headings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from flowsight.capture.jit import Array, kernel
-from flowsight.capture.schema import COARSE, COLUMNS, FLOW, NO_ADDRESSES, NO_TIME, grains_of
+from flowsight.capture.schema import COARSE, COLUMNS, FLOW, NO_ADDRESSES, NO_TIME, Column, grains_of
 from flowsight.capture.text import MAX_TEXT, write_texts
 
-GROUP_ROWS = 16_384
+GROUP_ROWS = 32_768
 
 _ARROW_TYPES = {
     "text": pa.string(),
@@ -35,67 +35,71 @@ def transpose(records: Array, words: Array, columns: Array, first_row: int) -> N
                 target[np.uint64(first_row + row)] = records[np.uint64(row), word]
 
 
-class _Columns:
-    """Room for a group of rows, column by column."""
+class Groups:
+    """Gathers flows into groups of rows. Each shares its memory with the next: write it out before going on."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: int = GROUP_ROWS, columns: Sequence[Column] = COLUMNS) -> None:
+        self._rows, self._columns, self._filled = rows, columns, 0
+        self.schema = SCHEMA if columns is COLUMNS else pa.schema(SCHEMA.field(c.heading) for c in columns)
         self._texts = np.empty((len(_TEXT_FIELDS), rows * MAX_TEXT), np.uint8)
         self._offsets = np.zeros((len(_TEXT_FIELDS), rows + 1), np.int32)
         self._numbers: dict[str, Array] = {}
         self._blocks = []
         for word in (np.dtype(np.int32), np.dtype(np.int64)):
             fields = [
-                c.field for c in COLUMNS if c.type != "text" and FLOW[c.field].itemsize == word.itemsize
+                c.field for c in columns if c.type != "text" and FLOW[c.field].itemsize == word.itemsize
             ]
-            places = np.array([FLOW.fields[field][1] // word.itemsize for field in fields])  # type: ignore[index]
+            places = np.array([FLOW.fields[field][1] // word.itemsize for field in fields], np.int64)  # type: ignore[index]
             block = np.empty((len(fields), rows + 16), word)  # padded, or all columns would share cache sets
             self._blocks.append((word, places, block))
             self._numbers.update(zip(fields, block, strict=True))
-        self.filled = 0
 
-    def add(self, flows: Array) -> None:
-        write_texts(flows, self._texts, self._offsets, self.filled)
-        for word, places, block in self._blocks:
-            transpose(flows.view(word).reshape(len(flows), -1), places, block, self.filled)
-        self.filled += len(flows)
+    def add(self, flows: Array) -> Iterator[pa.RecordBatch]:
+        """Yields full groups only; ``drain`` gives the rest."""
+        while len(part := flows[: self._rows - self._filled]):
+            write_texts(part, self._texts, self._offsets, self._filled)
+            for word, places, block in self._blocks:
+                transpose(part.view(word).reshape(len(part), -1), places, block, self._filled)
+            flows, self._filled = flows[len(part) :], self._filled + len(part)
+            if self._filled == self._rows:
+                yield from self.drain()
 
-    def take(self) -> pa.RecordBatch:
+    def drain(self) -> Iterator[pa.RecordBatch]:
+        if not self._filled:
+            return
         arrays = []
-        for column, field in zip(COLUMNS, SCHEMA, strict=True):
+        for column, field in zip(self._columns, self.schema, strict=True):
             if column.type == "text":
                 at = _TEXT_FIELDS.index(column.field)
                 parts = [self._offsets[at], self._texts[at]]
             else:
                 parts = [self._numbers[column.field]]
-            arrays.append(pa.Array.from_buffers(field.type, self.filled, [None, *map(pa.py_buffer, parts)]))
-        self.filled = 0
-        return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
+            arrays.append(pa.Array.from_buffers(field.type, self._filled, [None, *map(pa.py_buffer, parts)]))
+        self._filled = 0
+        yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
 
 def row_groups(batches: Iterable[Array], rows: int = GROUP_ROWS) -> Iterator[pa.RecordBatch]:
-    """Each group shares its memory with the next: write it out before asking for another."""
-    columns = _Columns(rows)
+    groups = Groups(rows)
     for flows in batches:
-        while len(flows):
-            room = rows - columns.filled
-            columns.add(flows[:room])
-            flows = flows[room:]
-            if columns.filled == rows:
-                yield columns.take()
-    if columns.filled:
-        yield columns.take()
+        yield from groups.add(flows)
+    yield from groups.drain()
 
 
-def to_table(flows: Array) -> pa.Table:
-    """Flows from a file get their times as it wrote them, and nulls for what it lacked."""
-    table = pa.Table.from_batches(row_groups([flows], max(len(flows), 1)), SCHEMA)
+def to_table(flows: Array, columns: Sequence[Column] = COLUMNS) -> pa.Table:
+    """Flows from a file get their times as it wrote them, and nulls for what it lacked.
+
+    ``columns`` must include Timestamp.
+    """
+    groups = Groups(max(len(flows), 1), columns)
+    table = pa.Table.from_batches(groups.add(flows), groups.schema)
     if not flows["marks"].any():
         return table
     if (flows["marks"] & COARSE).any():
         starts = pa.array(flows["start"] - flows["start"] % grains_of(flows), _ARROW_TYPES["time"])
-        table = table.set_column(SCHEMA.get_field_index("Timestamp"), SCHEMA.field("Timestamp"), starts)
+        table = table.set_column(table.schema.get_field_index("Timestamp"), SCHEMA.field("Timestamp"), starts)
     for heading, mark in _UNKNOWN_WHEN.items():
-        if (unknown := flows["marks"] & mark > 0).any():
+        if heading in table.schema.names and (unknown := flows["marks"] & mark > 0).any():
             known = table[heading].take(pa.array(np.arange(len(flows)), mask=unknown))
-            table = table.set_column(SCHEMA.get_field_index(heading), heading, known)
+            table = table.set_column(table.schema.get_field_index(heading), heading, known)
     return table

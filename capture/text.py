@@ -1,13 +1,23 @@
-"""The three text columns of a batch of flows, written straight into Arrow's layout."""
+"""Addresses, Flow IDs and whole numbers as text. Each ``put`` returns where its text ends.
+
+Digits are stored a word at a time, so a buffer needs WORD bytes of room past its text.
+"""
 
 import numpy as np
 
-from flowsight.capture.jit import Array, helper, inline, kernel
+from flowsight.capture.jit import Array, Record, helper, inline, kernel
 from flowsight.capture.packets import IPV4_PREFIX
 
 FLOW_ID, SRC_IP, DST_IP = range(3)
-MAX_TEXT = 2 * 39 + 2 * 5 + 3 + 4  # a Flow ID: two IPv6 addresses, two ports, a protocol and four dashes
-_ZERO, _LETTER_A, _DOT, _COLON, _DASH = b"0a.:-"
+WORD = 8
+MAX_TEXT = (
+    2 * 39 + 2 * 5 + 3 + 4 + WORD
+)  # a Flow ID: two IPv6 addresses, two ports, a protocol and four dashes
+_DOT, _COLON, _DASH = b".:-"
+_MILLION = 10**6
+# Characters in the order of a little-endian word.
+_THREE_DIGITS = np.array([int.from_bytes(b"%03d" % number, "little") for number in range(1000)], np.int32)
+_TWO_HEX_DIGITS = np.array([int.from_bytes(b"%02x" % number, "little") for number in range(256)], np.int32)
 
 
 @inline
@@ -17,14 +27,45 @@ def put(text: Array, at: int, character: int) -> int:
 
 
 @inline
+def put_word(text: Array, at: int, word: int, size: int) -> int:
+    """The compiler makes one store of the loop."""
+    for byte in range(WORD):
+        put(text, at + byte, word >> 8 * byte)
+    return at + size
+
+
+@inline
+def six_digits(number: int) -> int:
+    high, low = np.uint32(number) // np.uint32(1000), np.uint32(number) % np.uint32(1000)
+    return int(np.int64(_THREE_DIGITS[high]) | np.int64(_THREE_DIGITS[low]) << 24)
+
+
+@inline
 def put_decimal(text: Array, at: int, number: int) -> int:
-    """Numbers from 0 to 99,999."""
-    end = at + 1 + (number > 9) + (number > 99) + (number > 999) + (number > 9999)
-    rest = np.uint32(number)
-    for place in range(end - 1, at - 1, -1):
-        put(text, place, _ZERO + int(rest % np.uint32(10)))
-        rest = np.uint32(rest // np.uint32(10))
-    return end
+    """Numbers from 0 to 999,999."""
+    size = 1 + (number > 9) + (number > 99) + (number > 999) + (number > 9999) + (number > 99999)
+    return put_word(text, at, six_digits(number) >> 8 * (6 - size), size)
+
+
+@helper
+def put_long(text: Array, at: int, number: int) -> int:
+    if number < 0:
+        at = put(text, at, _DASH)
+    size, million, unit = np.uint64(abs(number)), np.uint64(_MILLION), np.uint64(1)
+    while size // unit >= million:
+        unit *= million
+    at = put_decimal(text, at, int(np.int64(size // unit)))
+    while unit >= million:
+        unit //= million
+        at = put_word(text, at, six_digits(int(np.int64(size // unit % million))), 6)
+    return at
+
+
+@inline
+def put_integer(text: Array, at: int, number: int) -> int:
+    return (
+        put_decimal(text, at, number) if 0 <= number < _MILLION else put_long(text, at, int(np.int64(number)))
+    )
 
 
 @inline
@@ -47,10 +88,9 @@ def put_ipv6(text: Array, at: int, hi: int, lo: int) -> int:
             if index not in (0, gap_start + gap_size):
                 at = put(text, at, _COLON)
             value = group(hi, lo, index)
-            for shift in (12, 8, 4, 0):
-                if value >> shift or not shift:
-                    digit = value >> shift & 0xF
-                    at = put(text, at, _ZERO + digit if digit < 10 else _LETTER_A + digit - 10)
+            size = 1 + (value > 0xF) + (value > 0xFF) + (value > 0xFFF)
+            digits = np.int64(_TWO_HEX_DIGITS[value >> 8]) | np.int64(_TWO_HEX_DIGITS[value & 0xFF]) << 16
+            at = put_word(text, at, int(digits >> 8 * (4 - size)), size)
     return at
 
 
@@ -64,26 +104,21 @@ def put_address(text: Array, at: int, hi: int, lo: int) -> int:
 
 
 @inline
-def put_copy(texts: Array, offsets: Array, at: int, column: int, row: int) -> int:
-    """Appends one of the row's addresses, and a dash, to its Flow ID."""
-    source, flow_id = texts[column], texts[FLOW_ID]
-    for place in range(offsets[column, row], offsets[column, row + 1]):
-        at = put(flow_id, at, source[np.uint64(place)])
-    return put(flow_id, at, _DASH)
+def put_flow_id(text: Array, at: int, flow: Record) -> int:
+    src, dst = (flow.src_hi, flow.src_lo, flow.src_port), (flow.dst_hi, flow.dst_lo, flow.dst_port)
+    first, second = (dst, src) if flow.id_reversed else (src, dst)
+    at = put(text, put_address(text, at, first[0], first[1]), _DASH)
+    at = put(text, put_address(text, at, second[0], second[1]), _DASH)
+    at = put(text, put_decimal(text, at, first[2]), _DASH)
+    at = put(text, put_decimal(text, at, second[2]), _DASH)
+    return put_decimal(text, at, flow.protocol)
 
 
 @kernel
 def write_texts(flows: Array, texts: Array, offsets: Array, first_row: int) -> None:
-    """Fills ``texts[column]`` and ``offsets[column, first_row + 1:]``, given MAX_TEXT bytes for each row."""
+    """Fills Arrow's ``texts[column]`` and ``offsets[column, first_row + 1:]``, given MAX_TEXT bytes a row."""
     for index in range(len(flows)):
         flow, row = flows[index], first_row + index
         offsets[SRC_IP, row + 1] = put_address(texts[SRC_IP], offsets[SRC_IP, row], flow.src_hi, flow.src_lo)
         offsets[DST_IP, row + 1] = put_address(texts[DST_IP], offsets[DST_IP, row], flow.dst_hi, flow.dst_lo)
-        columns = (DST_IP, SRC_IP) if flow.id_reversed else (SRC_IP, DST_IP)
-        ports = (flow.dst_port, flow.src_port) if flow.id_reversed else (flow.src_port, flow.dst_port)
-        at = int(np.int64(offsets[FLOW_ID, row]))
-        for column in columns:
-            at = put_copy(texts, offsets, at, column, row)
-        for port in ports:
-            at = put(texts[FLOW_ID], put_decimal(texts[FLOW_ID], at, port), _DASH)
-        offsets[FLOW_ID, row + 1] = put_decimal(texts[FLOW_ID], at, flow.protocol)
+        offsets[FLOW_ID, row + 1] = put_flow_id(texts[FLOW_ID], offsets[FLOW_ID, row], flow)

@@ -10,8 +10,8 @@ from flowsight.capture.schema import COLUMNS
 from flowsight.capture.tables import GROUP_ROWS, SCHEMA, to_table
 from flowsight.service.pipeline import Analysis
 
-_KEPT = [column.heading for column in COLUMNS[:12]]  # up to the payload sums
-_FLOWS = pa.schema(SCHEMA.field(heading).with_nullable(True) for heading in _KEPT)
+_KEPT = COLUMNS[:12]  # up to the payload sums
+_FLOWS = pa.schema(SCHEMA.field(column.heading).with_nullable(True) for column in _KEPT)
 SCORES = pa.schema([*_FLOWS, ("Score", pa.float64()), ("Kind", pa.string()), ("Attack", pa.bool_())])
 
 
@@ -22,7 +22,7 @@ class ScoreTable:
 
     def tap(self, batches: Iterable[Array]) -> Iterator[Array]:
         for flows in batches:
-            table = pa.Table.from_arrays(to_table(flows).select(_KEPT).columns, schema=_FLOWS)
+            table = pa.Table.from_arrays(to_table(flows, _KEPT).columns, schema=_FLOWS)
             self._writer.write_table(table, GROUP_ROWS)
             yield flows
 
