@@ -1,16 +1,12 @@
-"""``scan`` of flow files beside a plain Arrow read: python benchmarks/flow_files.py DATA [ROWS]
+"""``scan`` of flow files beside a plain Arrow read. Large files repeat a sample at other addresses and times."""
 
-DATA holds CIC-IDS2017's Monday and the corrected sample, under flows/cic/. Larger files repeat their rows
-with other addresses and later times.
-"""
-
+import itertools
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from measure import FLOWSIGHT, cost, heading, row
+from measure import EVERY_MODEL, FLOWSIGHT, Run, cost, heading, row
 from pyarrow import compute as pc
 from pyarrow import csv, parquet
 
@@ -22,7 +18,7 @@ SAMPLES = {
     "of 2017": "ids2017-orig_ip_monday-one-host",
     "of 2017, no addresses": "ids2017-orig_noip_natural-mix",
 }
-SMALL, FULL = 2500, 2_830_743  # the latter is all of CIC-IDS2017
+ROWS = 100_000, 1_000_000
 ARROW = """
 import sys, pyarrow
 pyarrow.set_cpu_count(1)
@@ -30,14 +26,9 @@ if sys.argv[1].endswith(".csv"): from pyarrow.csv import read_csv as read
 else: from pyarrow.parquet import read_table as read
 read(sys.argv[1])
 """
-READ = """
-import sys, pathlib
-from flowsight.capture.flow_reader import read_flow_file
-read_flow_file(pathlib.Path(sys.argv[1]))
-"""
 
 
-def write(sample: Path, rows: int, path: Path) -> None:
+def write(sample: Path, rows: int, path: Path, random: np.random.Generator) -> None:
     table, file = parquet.read_table(sample), read_flow_file(sample)
     names, starts = fields_of(table.column_names), file.flows["start"][np.argsort(file.order)]
     if path.suffix == ".csv":
@@ -51,37 +42,35 @@ def write(sample: Path, rows: int, path: Path) -> None:
                 times = pa.array((starts + copy * 60_000_000).astype("M8[us]"))
                 coarse = pc.strftime(times.cast(pa.timestamp("s"), safe=False), "%d/%m/%Y %H:%M:%S")
                 columns[names["start"]] = coarse if file.notes else times.cast(pa.string())
+                network = f"10.{random.integers(250)}."
                 for end in (names["src_ip"], names["dst_ip"]):
-                    columns[end] = pc.replace_substring(columns[end], "192.168.", f"10.{copy % 250}.")
+                    columns[end] = pc.replace_substring(columns[end], "192.168.", network)
             writer.write_table(pa.table(columns).cast(table.schema).slice(0, rows - first))
 
 
-def main(data: Path, large: int) -> None:
+def main(run: Run) -> None:
+    sizes = [round(rows * run.scale) for rows in ROWS]
     heading(
-        "File", "Rows", "MB", "Arrow, CPU s", "`read_flow_file`, CPU s", "Peak MB", "`scan`, CPU s", "Peak MB"
+        "File",
+        "MB",
+        "Arrow, CPU s",
+        "`scan`, CPU s",
+        "Wall s",
+        "Peak MB",
+        "A tenth of the rows: CPU s",
+        "Peak MB",
     )
-    with tempfile.TemporaryDirectory() as folder:
-        for rows in (SMALL, large):
-            for name, sample in SAMPLES.items():
-                for suffix in ("csv", "parquet"):
-                    write(data / f"flows/cic/{sample}.parquet", rows, path := Path(folder, f"flows.{suffix}"))
-                    arrow, read, scan = (
-                        cost([*command, path], 3 if rows == SMALL else 1)
-                        for command in (
-                            [sys.executable, "-c", ARROW],
-                            [sys.executable, "-c", READ],
-                            [FLOWSIGHT, "scan"],
-                        )
-                    )
-                    figures = (f"{each.cpu:.2f} | {each.megabytes:.0f}" for each in (read, scan))
-                    row(
-                        f"{suffix}, {name}",
-                        f"{rows:,}",
-                        f"{path.stat().st_size / 1e6:.0f}",
-                        f"{arrow.cpu:.2f}",
-                        *figures,
-                    )
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else FULL)
+    for (name, sample), format_ in itertools.product(SAMPLES.items(), ("CSV", "Parquet")):
+        path, scans = run.folder / f"flows.{format_.lower()}", []
+        for rows in sizes:
+            write(run.data / f"flows/cic/{sample}.parquet", rows, path, run.random())
+            scans.append(cost([FLOWSIGHT, "scan", *EVERY_MODEL, path], 1 if scans else 2))
+        (tenth, whole), arrow = scans, cost([sys.executable, "-c", ARROW, path], 1)
+        row(
+            f"{format_}, {name}",
+            f"{path.stat().st_size / 1e6:,.0f}",
+            *(f"{seconds:.1f}" for seconds in (arrow.cpu, whole.cpu, whole.wall)),
+            f"{whole.megabytes:,.0f}",
+            f"{tenth.cpu:.1f}",
+            f"{tenth.megabytes:,.0f}",
+        )

@@ -42,7 +42,3 @@ def main() -> None:
         )
         batched, _ = latencies(functools.partial(Scorer(each).score, many), 50)
         row(name, f"{median:.0f}", f"{p99:.0f}", f"{batched / len(many.heads):.0f}")
-
-
-if __name__ == "__main__":
-    main()

@@ -7,12 +7,12 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from measure import heading, row, running
+from measure import EVERY_MODEL, heading, row, running
 
 from flowsight.training.lab.network import lab
 
-RATES = (100_000, 150_000, 200_000, 300_000, 10**7)
-SECONDS = 10
+RATES = (100_000, 200_000, 10**7)
+SECONDS = 5
 SENDER = str(Path(__file__).with_name("sender.py"))
 NFSTREAM = """
 import sys, nfstream
@@ -30,7 +30,7 @@ def send(sender, receiver, rate):
 
 def ours(sender, receiver, rate):
     with running() as services:
-        monitor = services.flowsight("monitor", "-i", receiver.port, "--filter", "udp").ready()
+        monitor = services.flowsight("monitor", "-i", receiver.port, "--filter", "udp", *EVERY_MODEL).ready()
         sent = send(sender, receiver, rate)
         time.sleep(3)
         return sent, sent - monitor.metric("packets_total"), monitor.metric("overflowed_flows_total")
@@ -53,9 +53,9 @@ def seconds_to_incident(attacker, victim, is_distributed):
             redis, inference = ("--redis", services.redis().url), services.flowsight("inference").ready()
             services.flowsight("worker", *redis, "--inference", inference.url).ready()
             services.flowsight("agent", "-i", victim.port, *redis).ready()
-            server = services.flowsight("serve", *redis).ready()
+            server = services.flowsight("serve", *redis, *EVERY_MODEL).ready()
         else:
-            server = services.flowsight("monitor", "-i", victim.port).ready()
+            server = services.flowsight("monitor", "-i", victim.port, *EVERY_MODEL).ready()
         subprocess.run(
             attacker.command("nmap", "-n", "-Pn", "-sS", victim.address), check=True, capture_output=True
         )
@@ -67,10 +67,10 @@ def seconds_to_incident(attacker, victim, is_distributed):
 
 
 def main():
-    heading("Mode", "Seconds to an incident, worst of 5")
+    heading("Mode", "Seconds to an incident, worst of 3")
     with lab(2) as hosts:
         for mode in ("`monitor`", "Distributed"):
-            row(mode, f"{max(seconds_to_incident(*hosts, mode == 'Distributed') for _ in range(5)):.1f}")
+            row(mode, f"{max(seconds_to_incident(*hosts, mode == 'Distributed') for _ in range(3)):.1f}")
 
     heading("Packets a second", "`monitor` lost", "NFStream lost")
     with lab(2) as (sender, receiver):
@@ -78,8 +78,8 @@ def main():
             sent, lost, overflowed = ours(sender, receiver, rate)
             assert not overflowed
             their_sent, their_lost = nfstream(sender, receiver, rate)
-            row(f"{sent / SECONDS:,.0f}", f"{lost:,.0f}", f"{their_lost:,} of {their_sent:,}")
-
-
-if __name__ == "__main__":
-    main()
+            row(
+                f"{sent / SECONDS:,.0f}",
+                f"{lost:,.0f}",
+                f"{their_lost / their_sent:.1%} of {their_sent / SECONDS:,.0f} a second",
+            )

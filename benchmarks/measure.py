@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,13 +14,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 FLOWSIGHT = str(Path(sys.executable).with_name("flowsight"))
+PAGE = Path(__file__).parents[1] / "docs/performance.md"
+EVERY_MODEL = [f"--judge={part}=network" for part in ("hosts", "stage", "posture")]
 # Measures from a small parent, because a child inherits the peak memory of the process that forked it.
 _MEASURE = """
-import os, subprocess, sys
-child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+import os, subprocess, sys, time
+began = time.perf_counter()
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
 _, status, usage = os.wait4(child.pid, 0)
-print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+print(usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6)
+sys.exit(status != 0)
 """
+
+
+class Run(NamedTuple):
+    data: Path
+    folder: Path  # for one part's files
+    is_trial: bool
+
+    def random(self) -> np.random.Generator:
+        """Tuning never sees the inputs that are recorded."""
+        return np.random.default_rng(0 if self.is_trial else 1)
+
+    @property
+    def scale(self) -> float:
+        return 1 / 3 if self.is_trial else 1
 
 
 class Cost(NamedTuple):
@@ -27,19 +46,24 @@ class Cost(NamedTuple):
     wall: float
     megabytes: float
 
+    def after(self, start_up: "Cost") -> "Cost":
+        return Cost(self.cpu - start_up.cpu, self.wall - start_up.wall, self.megabytes)
 
-def cost(command: Sequence[str | os.PathLike[str]], repeats: int = 3) -> Cost:
-    """The run with the median CPU time."""
+
+def cost(command: Sequence[str | os.PathLike[str]], repeats: int = 3, output: Path | None = None) -> Cost:
+    """The median of each figure. The folder ``output`` is emptied before each run."""
     runs = []
     for _ in range(repeats):
-        began = time.perf_counter()
-        status, cpu, kilobytes = map(
-            float, subprocess.check_output([sys.executable, "-S", "-c", _MEASURE, *command]).split()
+        if output:
+            shutil.rmtree(output, ignore_errors=True)
+            output.mkdir()
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", _MEASURE, *command], capture_output=True, text=True
         )
-        if status:
-            raise SystemExit(f"failed: {command}")
-        runs.append(Cost(cpu, time.perf_counter() - began, kilobytes * 1024 / 1e6))
-    return sorted(runs)[repeats // 2]
+        if done.returncode:
+            raise SystemExit(f"{command} failed: {done.stderr[-2000:]}")
+        runs.append([float(figure) for figure in done.stdout.split()])
+    return Cost(*np.median(runs, axis=0))
 
 
 def latencies(call: Callable[[], object], count: int) -> tuple[float, float]:

@@ -1,17 +1,14 @@
-"""Flows through Redis: python benchmarks/transport.py FOLDER_OF_CAPTURES [SOAK_MINUTES]
+"""Flows through Redis, which keeps an append-only file.
 
 The flows are those of the real captures, sent at a steady rate by the agent's publisher, again and again
-at new addresses. Redis keeps an append-only file.
+at new addresses.
 """
 
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-from measure import heading, row, running
-from tiles import write_tiles
+import traffic
+from measure import EVERY_MODEL, Run, heading, row, running
 
 from flowsight.capture.meter import Meter
 from flowsight.capture.sources import Captures
@@ -54,11 +51,13 @@ def megabytes(process):
     return f"{process.metric('process_resident_memory_bytes', '') / 1e6:.0f}"
 
 
-def main(captures, minutes):
-    with tempfile.NamedTemporaryFile() as file:
-        write_tiles(captures, 2, Path(file.name))
-        rows = join_rows([to_rows(flows) for flows in Meter("live").flows(Captures([file.name]))])
+def real_rows(run: Run):
+    capture = traffic.write(run.folder / "real.pcap", [traffic.real(run.data / "captures", run.random(), 2)])
+    return join_rows([to_rows(flows) for flows in Meter("live").flows(Captures([capture]))])
 
+
+def throughput(run: Run) -> None:
+    rows = real_rows(run)
     heading(
         "Scoring",
         "Flows a second sent",
@@ -75,13 +74,13 @@ def main(captures, minutes):
                 services.redis("--appendonly", "yes"),
                 services.flowsight("inference", "--device", "cpu").ready(),
             )
-            server = services.flowsight("serve", "--redis", store.url).ready()
+            server = services.flowsight("serve", "--redis", store.url, *EVERY_MODEL).ready()
             worker = services.flowsight(
                 "worker", "--redis", store.url, *["--inference", inference.url] * is_remote
             ).ready()
             load, roles = Load(rows, store.url), (worker, inference, server)
             before = np.array([*map(cpu, roles), time.process_time()])
-            seconds = load.run(40)
+            seconds = load.run(5 if run.is_trial else 35)  # long enough for a round of snapshots
             backlog = server.metric("backlog_flows")
             while server.metric("backlog_flows"):
                 time.sleep(0.5)
@@ -95,27 +94,18 @@ def main(captures, minutes):
                 f"{backlog:,.0f}",
             )
 
-    heading("Minute", "Worker MB", "serve MB", "Redis MB", "Backlog", "Lost", "Incidents")
+
+def soak(run: Run) -> None:
+    rows = real_rows(run)
+    heading("Minute", "Worker MB", "`serve` MB", "Redis MB", "Backlog", "Lost", "Incidents")
     with running() as services:
         store = services.redis("--appendonly", "yes")
-        server, worker = (
-            services.flowsight(role, "--redis", store.url).ready() for role in ("serve", "worker")
-        )
-        load = Load(rows, store.url)
-        for minute in range(1, minutes + 1):
-            load.run(60)
+        server = services.flowsight("serve", "--redis", store.url, *EVERY_MODEL).ready()
+        worker, load = services.flowsight("worker", "--redis", store.url).ready(), Load(rows, store.url)
+        for minute in range(1, 11):
+            load.run(60 * run.scale)
             counts = (
-                f"{server.metric(name):,.0f}"
-                for name in ("backlog_flows", "stream_losses_total", "open_incidents")
+                server.metric(name) for name in ("backlog_flows", "stream_losses_total", "open_incidents")
             )
-            row(
-                minute,
-                megabytes(worker),
-                megabytes(server),
-                f"{store.client.info()['used_memory'] / 1e6:.0f}",
-                *counts,
-            )
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 10)
+            redis = f"{store.client.info()['used_memory'] / 1e6:.0f}"
+            row(minute, megabytes(worker), megabytes(server), redis, *(f"{count:,.0f}" for count in counts))

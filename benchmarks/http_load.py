@@ -1,0 +1,107 @@
+"""``/v1/score``, ``/v1/flows`` and ``/v2``, from one client and from 64, on kept-alive connections."""
+
+import contextlib
+import http.client
+import io
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from measure import EVERY_MODEL, Run, heading, row, running
+
+from flowsight.capture.csv_lines import HEADER, csv_lines
+from flowsight.capture.meter import Meter
+from flowsight.capture.recording import Recording
+from flowsight.capture.schema import FLOW
+from flowsight.capture.sources import Captures
+from flowsight.capture.tables import to_table
+from flowsight.service.demo import demo_capture, scan_ports
+from flowsight.service.inference.protocol import write_message
+from flowsight.service.library import read_frames
+
+CLIENTS = 64
+BUSY = 503
+
+
+def load(port: int, path: str, body: bytes, headers: dict[str, str], clients: int, seconds: float):
+    """Milliseconds at the median and the 99th percentile, requests answered a second, and the share refused."""
+
+    def client(_: int) -> list[tuple[float, int]]:
+        answers = []
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            while (sent := time.perf_counter()) < began + seconds or not answers:
+                connection.request("POST", path, body, headers)
+                response = connection.getresponse()
+                content = response.read()
+                assert response.status in (200, 202, BUSY), content
+                answers.append((time.perf_counter() - sent, response.status))
+        return answers
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(clients) as threads:
+        times, statuses = np.concatenate(list(threads.map(client, range(clients)))).T
+    times = times[statuses != BUSY]
+    return (
+        *np.percentile(times * 1000, [50, 99]),
+        len(times) / (time.perf_counter() - began),
+        np.mean(statuses == BUSY),
+    )
+
+
+def flows_in(capture: bytes):
+    return np.concatenate(list(Meter("live").flows(Captures([io.BytesIO(capture)]))), dtype=FLOW)
+
+
+def as_json(flows) -> bytes:
+    return json.dumps(to_table(flows).to_pylist(), default=str).encode()
+
+
+def requests(run: Run) -> dict[str, tuple[str, bytes, dict[str, str]]]:
+    recording, demo = Recording(int(run.random().integers(1000))), demo_capture()
+    scan_ports(recording, 0)
+    scan, office, found = flows_in(recording.pcap())[:50], flows_in(demo), read_frames(io.BytesIO(demo))
+    bodies = {
+        "one frame of a port scan, 50 JSON flows": as_json(scan),
+        f"{len(office):,} JSON flows": as_json(office),
+        "the same as CSV": HEADER + csv_lines(office).tobytes(),
+    }
+    named = {
+        f"`/v1/score`: {name}": ("/v1/score", body, {})
+        for name, body in (bodies | {"their capture": demo}).items()
+    }
+    named |= {f"`/v1/flows`: {name}": ("/v1/flows", body, {}) for name, body in bodies.items()}
+    for count in (1, 256):
+        chosen = np.resize(np.flatnonzero(found.frames[:, -1, 0]), count)  # full ones
+        tensors = {"frames": found.frames[chosen], "open_kinds": found.open_kinds[chosen]}
+        message = write_message({"parameters": {"binary_data_output": True}}, "inputs", tensors, tensors)
+        named[f"`/v2`: {count} frame{'s' * (count > 1)}"] = "/v2/models/mc-gcn/infer", *message
+    return named
+
+
+def main(run: Run) -> None:
+    seconds = 0.5 if run.is_trial else 1.5
+    heading(
+        "Request",
+        "KB",
+        "One client: median ms",
+        "p99",
+        "A second",
+        f"{CLIENTS} clients: median ms",
+        "p99",
+        "A second",
+        "Refused as busy",
+    )
+    with running() as services:
+        servers = {
+            "/v1": services.flowsight("serve", *EVERY_MODEL).ready(),
+            "/v2": services.flowsight("inference", "--device", "cpu").ready(),
+        }
+        for name, (path, body, headers) in requests(run).items():
+            request = servers[path[:3]].port, path, body, headers
+            load(*request, 1, seconds / 5)  # a warm-up
+            one, many = (load(*request, clients, seconds) for clients in (1, CLIENTS))
+            figures = (f"{figure:,.{2 if figure < 10 else 0}f}" for figure in (*one[:3], *many[:3]))
+            row(name, f"{len(body) / 1000:,.0f}", *figures, f"{many[3]:.0%}")
+            while servers["/v1"].metric("buffered_flows"):
+                time.sleep(0.1)
