@@ -124,15 +124,20 @@ PARTS = {
         "inference_waiting_frames": Declared("Frames or graphs admitted and not yet answered"),
         "model_refused": Declared("1 while the checkpoint on disk cannot be loaded and an older one serves"),
     },
+    "http": {
+        "dropped_connections_total": Declared(
+            "HTTP connections closed at a limit", {"reason": ("too_many", "too_slow", "head_too_large")}
+        )
+    },
     "model": {"model_info": Declared("The checkpoint in use", {"hash": ()})},
 }
 ROLES = {
-    "serve": ("buffer", "detection", "site", "score", "inference", "model"),
-    "serve --redis": ("buffer", "redis", "streams", "site", "score", "inference", "model"),
-    "monitor": ("capture", "buffer", "detection", "site", "score", "inference", "model"),
-    "agent": ("capture", "buffer", "redis"),
-    "worker": ("redis", "streams", "detection", "worker", "model"),
-    "inference": ("inference", "model"),
+    "serve": ("buffer", "detection", "site", "score", "inference", "model", "http"),
+    "serve --redis": ("buffer", "redis", "streams", "site", "score", "inference", "model", "http"),
+    "monitor": ("capture", "buffer", "detection", "site", "score", "inference", "model", "http"),
+    "agent": ("capture", "buffer", "redis", "http"),
+    "worker": ("redis", "streams", "detection", "worker", "model", "http"),
+    "inference": ("inference", "model", "http"),
 }
 STAGES = "Time for one batch in a stage: meter, publish, detect, snapshot, store, inference or score"
 _SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5)

@@ -1,16 +1,21 @@
 """Opens a server's port, under the token rule, and serves on it."""
 
+import functools
 import importlib
 import ipaddress
 import socket
+import sys
 import threading
+from typing import Any
 from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from flowsight.capture.errors import FlowsightError
+from flowsight.service.api.connections import MAX_CONNECTIONS, Connection
 from flowsight.service.lifecycle import log
+from flowsight.service.metrics import Metrics
 
 _IMPORTED_LATE = ("anyio._backends._asyncio", "encodings.idna", "fastapi.openapi.utils")
 
@@ -44,14 +49,31 @@ def url_of(port: socket.socket) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{number}"
 
 
+def _allow_open_files(count: int) -> None:
+    """The usual limit of 1,024 would let connections take the descriptors that the outputs need."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count if hard < 0 else min(count, hard)), hard))
+
+
 class Server:
     """Making one imports all that serving needs, which may be out of reach once root is dropped."""
 
-    def __init__(self, app: ASGIApp, port: socket.socket) -> None:
+    def __init__(self, app: ASGIApp, port: socket.socket, metrics: Metrics) -> None:
         for module in _IMPORTED_LATE:
             importlib.import_module(module)
+        _allow_open_files(2 * MAX_CONNECTIONS)
+        connection: Any = functools.partial(Connection, metrics, {})
         config = uvicorn.Config(
-            app, log_level="warning", access_log=False, ws="none", lifespan="off", timeout_graceful_shutdown=5
+            app,
+            http=connection,
+            log_level="warning",
+            access_log=False,
+            ws="none",
+            lifespan="off",
+            timeout_graceful_shutdown=5,
         )
         config.load()
         config.get_loop_factory()

@@ -119,7 +119,8 @@ def _load_config(context: click.Context, _: click.Parameter, path: Path | None) 
     root = context.find_root().command
     assert isinstance(root, click.Group)
     keys = {name: _keys(command) for name, command in root.commands.items()}
-    tables = {name: document.pop(name) for name in keys if isinstance(document.get(name), dict)}
+    commands = [name for name, table in document.items() if name.lower() in keys and isinstance(table, dict)]
+    tables = {name.lower(): document.pop(name) for name in commands}
     own = {name: _settings(table, set(keys[name]), f"[{name}] in {path}") for name, table in tables.items()}
     shared = _settings(document, {key for each in keys.values() for key in each}, str(path))
     name = str(context.command.name)

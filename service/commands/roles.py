@@ -45,7 +45,7 @@ def _probes(
 ) -> contextlib.AbstractContextManager[None]:
     """Serves metrics and health checks during a block, if there is a port."""
     return (
-        life.thread(Server(base_app(metrics, is_ready, tokens), port).run)
+        life.thread(Server(base_app(metrics, is_ready, tokens), port, metrics).run)
         if port
         else contextlib.nullcontext()
     )
@@ -152,5 +152,5 @@ def run_inference(port: socket.socket, tokens: Tokens, device: str, model: Path 
         log.info("serving %s on the %s", versions.current.model.hash, "GPU" if device == "cuda" else "CPU")
         if model:
             running.enter_context(life.thread(functools.partial(versions.follow, model, load)))
-        running.enter_context(life.thread(Server(app, port).run))
+        running.enter_context(life.thread(Server(app, port, metrics).run))
         life.wait()

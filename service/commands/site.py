@@ -135,7 +135,7 @@ def run_site(
 
         tokens = tokens if tokens.full else tokens._replace(local=local_token(settings.state))
         app = _api(site, versions, buffer, metrics, tokens, is_ready, settings.max_upload << 20)
-        server, watch = Server(app, port), Watch(model)
+        server, watch = Server(app, port, metrics), Watch(model)
         warm_up(model)
         warm_requests(model, policy.layout)
 

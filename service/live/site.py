@@ -56,11 +56,11 @@ class Site:
         self.sensors, self._model, self._drift, self._drift_of = Sensors(), model, Drift(model()), model()
         self._healths: dict[str, list[Health]] = {}
         self.database = self._health("database", f"The database {store.path}")
-        self.outlook = Outlook(store)
+        self.outlook, self._is_learning = Outlook(store), store.normal.is_learning
         self._jobs: list[tuple[Callable[[], object], Health, float]] = [
             (self._prune, self.database, PRUNE_SECONDS),
             (
-                self.outlook.keep_up,
+                self._keep_up,
                 self._health("database", "The history of risk and posture"),
                 OUTLOOK_SECONDS,
             ),
@@ -151,7 +151,7 @@ class Site:
             self.sensors.traffic(),
             self._drift_reading(),
             self._model().hash,
-            self.store.normal.is_learning,
+            self._is_learning,
             self._untriaged(),
         )
 
@@ -167,6 +167,10 @@ class Site:
             if is_last:
                 return
             done.wait(period if health.is_up else 2)
+
+    def _keep_up(self) -> None:
+        self.outlook.keep_up()
+        self._is_learning = self.store.normal.is_learning  # kept, since asking would wait for a stuck writer
 
     def _prune(self) -> None:
         if removed := self.store.prune():
@@ -202,5 +206,5 @@ class Site:
             [(entries,)] = store.read("SELECT count(*) FROM allowlist WHERE coalesce(expires_at > ?, 1)", now)
             self._metrics.set("allowlist_entries", entries)
             self._metrics.set("untriaged_incidents", self._untriaged())
-            self._metrics.set("learning", store.normal.is_learning)
+            self._metrics.set("learning", self._is_learning)
             self._metrics.set("excused_findings_total", store.review.excused)

@@ -4,10 +4,10 @@ import io
 import json
 import socket
 import sqlite3
-import time
 
 import pytest
 from services import until
+from sites import Clock
 from support import flows_of, run
 
 from flowsight.capture.errors import FlowsightError
@@ -22,14 +22,6 @@ from flowsight.service.live.batches import Batch
 from flowsight.service.live.watch import Watch
 from flowsight.service.outputs.alertmanager import Alertmanager
 from flowsight.service.outputs.logs import EveFile, Syslog, deliver
-
-
-class Clock:
-    def __init__(self):
-        self.time = time.time()
-
-    def __call__(self):
-        return self.time
 
 
 @pytest.fixture

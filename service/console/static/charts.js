@@ -57,13 +57,15 @@ function stepChart(name, points, { bands, top = 1 } = {}) {
   );
 }
 
-/** Flows in equal slots of time. A spell's flows are spread evenly over its slots. */
+/** Flows in equal slots of time. A spell's flows are spread evenly over its time. */
 function activityChart(spells, slots = 48) {
   const { from, to, x } = timeScale(spells.flatMap((spell) => [millis(spell.start), millis(spell.end)]), 10);
   const flows = Array(slots).fill(0);
   for (const spell of spells) {
-    const [first, last] = [spell.start, spell.end].map((time) => Math.min(Math.floor((x(millis(time)) * slots) / SIZE), slots - 1));
-    for (let slot = first; slot <= last; slot++) flows[slot] += spell.flows / (last - first + 1);
+    const [start, end] = [spell.start, spell.end].map((time) => Math.min((x(millis(time)) * slots) / SIZE, slots - 1e-6));
+    for (let slot = Math.floor(start); slot <= end; slot++) {
+      flows[slot] += spell.flows * (end > start ? (Math.min(end, slot + 1) - Math.max(start, slot)) / (end - start) : 1);
+    }
   }
   const top = roundUp(Math.max(...flows));
   const bars = flows.map((count, slot) =>

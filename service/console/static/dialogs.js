@@ -48,7 +48,7 @@ async function signIn({ token, name = "" }) {
 }
 
 const signInFields = () => [
-  field("Token", h("input", { name: "token", type: "password", required: true, autofocus: true, autocomplete: "current-password" })),
+  field("Token", h("input", { name: "token", type: "password", required: true, autocomplete: "current-password" })),
   field("Your name, for the audit trail", h("input", { name: "name", maxlength: 60, autocomplete: "username" })),
 ];
 

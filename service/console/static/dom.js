@@ -34,8 +34,8 @@ function heading(title, ...beside) {
 }
 
 function select(name, choices, chosen) {
-  const options = Object.entries(choices).map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return h("select", { name }, options);
+  const inOrder = Object.entries(choices).sort(([a], [b]) => (b === "") - (a === "")); // an object lists numbers first
+  return h("select", { name }, inOrder.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
 }
 
 const facts = (pairs) =>

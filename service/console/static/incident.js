@@ -1,7 +1,7 @@
 // One incident: what happened, why Flowsight thinks so, and what was decided.
 
 function historyList({ events = [], actions = [] }) {
-  const found = events.map(({ time, severity, notified }) => ({ time, what: `Raised as ${severity}${notified ? ", and notified" : ""}` }));
+  const found = events.map(({ time, severity, notified }) => ({ time, what: `Raised as ${severity}${notified ? "" : ", without a notification"}` }));
   const done = actions.map(({ time, action, by, note }) => ({ time, what: ACTIONS[action], by, note }));
   const item = ({ time, what, by, note }) =>
     h("li", {}, muted(when(time)), h("div", {}, what, by && muted(` by ${by}`), note && h("p", { class: "text" }, note)));

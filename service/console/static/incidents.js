@@ -8,7 +8,8 @@ const VIEWS = {
 };
 const SINCE = { "": "Any time", 1: "Last hour", 24: "Last 24 hours", 168: "Last 7 days", 720: "Last 30 days" };
 
-const triageBadge = (incident) => [badge(incident.triage, TRIAGE[incident.triage]), " ", incident.status === "open" && badge("open", "ongoing")];
+const triageBadge = (incident) =>
+  h("span", { class: "states" }, badge(incident.triage, TRIAGE[incident.triage]), incident.status === "open" && badge("open", "ongoing"));
 
 const incidentTable = (source, incidents) =>
   table(incidents, {

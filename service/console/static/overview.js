@@ -26,7 +26,7 @@ function driftCard({ value, drifted, flows, features }) {
   );
 }
 
-function siteTiles({ posture, status }) {
+function siteTiles(posture, status) {
   const open = SEVERITIES.filter((severity) => posture.open_incidents[severity]);
   const running = status.sensors.filter((sensor) => sensor.state !== "stopped");
   return h(
@@ -39,7 +39,7 @@ function siteTiles({ posture, status }) {
       open.map((severity) => `${number(posture.open_incidents[severity])} ${severity}`).join(", ") || "None now",
     ),
     tile("Not yet looked at", h("a", { href: "#/incidents?view=new" }, number(status.untriaged)), "Open or ended"),
-    tile("Healthy sensors", `${running.filter((sensor) => sensor.state === "up").length} of ${running.length}`, `Model ${status.model}`),
+    tile("Healthy sensors", running.length ? `${running.filter((sensor) => sensor.state === "up").length} of ${running.length}` : "None runs", `Model ${status.model}`),
   );
 }
 
@@ -55,23 +55,25 @@ function trafficCard(traffic) {
   return card("Traffic, flows a second", points.length > 0 && stepChart("Flows a second over time", points, { top }));
 }
 
+const queueCard = ({ incidents, total }) =>
+  card(
+    ["Waiting for a decision", total > 0 && h("span", { class: "choices" }, h("a", { href: "#/incidents" }, `All ${number(total)}`))],
+    total ? incidentTable(server, incidents) : empty("Nothing is waiting", "New incidents appear here as they are found."),
+  );
+
 function overviewPage(source, { hours = "24" }) {
-  const loadSite = async () => {
-    const [posture, status] = await Promise.all([ask(`posture?${queryOf({ hours })}`), ask("status")]);
-    return { posture, status };
+  const load = async () => {
+    const waiting = source.incidents({ ...VIEWS.waiting, sort: "severity", limit: 6 });
+    const [posture, status, queue] = await Promise.all([ask(`posture?${queryOf({ hours })}`), ask("status"), waiting]);
+    return { posture, status, queue };
   };
-  const drawSite = (site) => [
-    site.status.troubles.map((trouble) => h("p", { class: "banner bad" }, trouble)),
-    siteTiles(site),
-    columns(postureCard(site.posture, hours), trafficCard(site.status.traffic)),
-    columns(card("Sensors", sensorTable(site.status.sensors)), driftCard(site.status.drift)),
-    site.status.learning && hint("Still learning this site: kinds that resemble daily work are listed, but do not notify yet."),
+  const draw = ({ posture, status, queue }) => [
+    status.troubles.map((trouble) => h("p", { class: "banner bad text" }, trouble)),
+    siteTiles(posture, status),
+    columns(postureCard(posture, hours), trafficCard(status.traffic)),
+    queueCard(queue),
+    columns(card("Sensors", sensorTable(status.sensors)), driftCard(status.drift)),
+    status.learning && hint("Still learning this site: kinds that resemble daily work are listed, but do not notify yet."),
   ];
-  const drawQueue = ({ incidents, total }) =>
-    card(
-      ["Waiting for a decision", total > 0 && h("span", { class: "choices" }, h("a", { href: "#/incidents" }, `All ${number(total)}`))],
-      total ? incidentTable(source, incidents) : empty("Nothing is waiting", "New incidents appear here as they are found."),
-    );
-  const queue = region(() => source.incidents({ ...VIEWS.waiting, sort: "severity", limit: 6 }), drawQueue);
-  return [heading("Overview"), region(loadSite, drawSite), queue];
+  return [heading("Overview"), region(load, draw)];
 }

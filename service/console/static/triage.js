@@ -10,14 +10,14 @@ function verdictDialog(incident, proposal, triage) {
     false: "It was no attack. Its frames are kept, so that fine-tuning can learn from them.",
     authorised: "It was an attack of your own, such as a scan or a test. The model learns nothing from it.",
   };
-  const submit = ({ note, days }) => decide(incident.id, { triage, note, allow_days: +days });
+  const submit = ({ note, days }) => decide(incident.id, { triage, note, allow_days: +days || 0 });
   return dialog(
     TRIAGE[triage],
     triage === "false" ? "Mark as false" : "Mark as authorised",
     submit,
     hint(meaning[triage]),
     field("Note", h("input", { name: "note", maxlength: 4000, autofocus: true })),
-    field(`Stay quiet about: ${scopeInWords(proposal)}`, select("days", { ...LIFETIMES, 0: "No, alert if it goes on" }, "30")),
+    field(`Stay quiet about: ${scopeInWords(proposal)}`, select("days", { ...LIFETIMES, none: "No, alert if it goes on" }, "30")),
   );
 }
 
