@@ -35,12 +35,7 @@ checkpoint: $(VENV)/.dev
 
 benchmark: $(VENV)/.dev
 	$(BIN)/pip install --quiet nfstream
-	$(BIN)/python benchmarks/files.py $(CAPTURES)
-	$(BIN)/python benchmarks/flow_files.py $(CAPTURES)/..
-	$(BIN)/python benchmarks/frame.py
-	$(BIN)/python benchmarks/http_score.py
-	$(BIN)/python benchmarks/live.py
-	$(BIN)/python benchmarks/transport.py $(CAPTURES)
+	$(BIN)/python benchmarks/run.py $(DATA)
 
 benchmark-gpu: $(VENV)/.dev
 	$(BIN)/python benchmarks/gpu.py

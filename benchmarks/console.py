@@ -8,26 +8,25 @@ import io
 import json
 import random
 import statistics
-import sys
-import tempfile
 import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import httpx
+from measure import heading, row, running
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from scenes import watched
-from services import Process, Services, until
-
+from flowsight.capture.inputs import Inputs
+from flowsight.capture.meter import Meter
 from flowsight.models.runtime import load_model
 from flowsight.service import demo as office
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.store import DOCUMENT, Policy, Store
 from flowsight.service.library import read_flows
+from flowsight.service.pipeline import Analysis
 
-INCIDENTS, RUNS, ROUNDS = 100_000, 21, 12
+INCIDENTS, RUNS, ROUNDS = 100_000, 21, 8
 WAITING = "incidents?triage=new&triage=acknowledged&limit=50"
 OVERVIEW = ["posture?hours=24", "status", "incidents?triage=new&triage=acknowledged&sort=severity&limit=6"]
 
@@ -35,9 +34,12 @@ OVERVIEW = ["posture?hours=24", "status", "incidents?triage=new&triage=acknowled
 def fill(state: Path, count: int) -> str:
     """Copies of real rows, at other addresses. Returns an id."""
     store, draw = Store(state, Policy(Layout())), random.Random(1)
-    attacks = (office.scan_ports, office.guess_passwords, office.tunnel, office.flood)
     store.apply(
-        watched(load_model(), *(lambda recording, attack=each: attack(recording, 0) for each in attacks))
+        list(
+            Analysis(load_model()).findings(
+                Inputs([io.BytesIO(office.demo_capture())]).live_flows(Meter("live"))
+            )
+        )
     )
     originals = store.query("SELECT id, document, words FROM incidents")
     with store.transaction():
@@ -88,7 +90,7 @@ def milliseconds(client: httpx.Client, path: str) -> list[float]:
     return times
 
 
-def detection_seconds(server: Process, flows: list[bytes]) -> float:
+def detection_seconds(server: Any, flows: list[bytes]) -> float:
     """The server's own time for detecting and storing."""
 
     def spent() -> float:
@@ -98,7 +100,6 @@ def detection_seconds(server: Process, flows: list[bytes]) -> float:
     for body in flows:
         server.http.post("/v1/flows", content=body).raise_for_status()
         time.sleep(0.4)
-    until(lambda: server.metric("buffered_flows") == 0)
     return spent() - before
 
 
@@ -110,7 +111,7 @@ def watching(url: str, done: threading.Event) -> None:
                 client.get(f"/v1/{path}").raise_for_status()
 
 
-def scoring_cost(server: Process, consoles: int, first_round: int) -> float:
+def scoring_cost(server: Any, consoles: int, first_round: int) -> float:
     flows = json.dumps(read_flows(io.BytesIO(office.demo_capture()), expiry="live").to_pylist(), default=str)
     bodies = [
         flows.replace("192.168.1.", f"192.168.{first_round + each}.").encode() for each in range(ROUNDS)
@@ -125,8 +126,8 @@ def scoring_cost(server: Process, consoles: int, first_round: int) -> float:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Services(Path(folder)) as services:
-        incident = fill(full := Path(folder, "full"), INCIDENTS)
+    with running() as services:
+        incident = fill(full := services.folder / "full", INCIDENTS)
         server = services.flowsight("serve", "--state", full).ready()
         pages = {
             **dict(
@@ -146,10 +147,10 @@ def main() -> None:
             "Allow-list": "allowlist?limit=50",
             "Audit trail": "audit?limit=50",
         }
-        print("| Call | Median ms | Slowest ms |\n|---|---|---|")
+        heading("Call", "Median ms", "Slowest ms")
         for name, path in pages.items():
             times = milliseconds(server.http, path)
-            print(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} |", flush=True)
+            row(name, f"{statistics.median(times):.0f}", f"{max(times):.0f}")
         cases = {
             "No incidents": (services.flowsight("serve").ready(), 0),
             "100,000 incidents": (server, 0),
@@ -158,9 +159,9 @@ def main() -> None:
         costs: dict[str, list[float]] = {name: [] for name in cases}
         for turn, name in enumerate([*cases] * 3):
             costs[name].append(scoring_cost(*cases[name], 2 + turn * ROUNDS))
-        print("\n| Stored | Detecting and storing the demo's flows, ms |\n|---|---|")
+        heading("Stored", "Detecting and storing the demo's flows, ms")
         for name, each in costs.items():
-            print(f"| {name} | {statistics.median(each):.0f} |")
+            row(name, f"{statistics.median(each):.0f}")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,10 @@ PARTS = {
         "buffered_flows": Declared("Flows in memory, waiting for Redis or for scoring"),
         "overflowed_flows_total": Declared("Flows lost because that buffer was full"),
     },
-    "redis": {"redis_up": Declared("1 while Redis answers")},
+    "redis": {
+        "redis_up": Declared("1 while Redis answers"),
+        "redis_full": Declared("1 while Redis refuses flows because it is at its maxmemory"),
+    },
     "streams": {
         "backlog_flows": Declared("Flows in Redis that no worker has finished; a flow can be in two shards"),
         "backlog_oldest_timestamp_seconds": Declared("When the oldest of them arrived; 0 when there is none"),

@@ -34,6 +34,10 @@ _REFUSALS: dict[type, tuple[int, str]] = {
 }
 
 
+def _refusal_for(error: Exception) -> tuple[int, str]:
+    return next((_REFUSALS[kind] for kind in type(error).__mro__ if kind in _REFUSALS), (500, "failed"))
+
+
 class Problem(BaseModel):
     detail: str
 
@@ -74,7 +78,7 @@ def counting(metrics: Metrics, name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        metrics.add(name, 1, _REFUSALS.get(type(error), (500, "failed"))[1])
+        metrics.add(name, 1, _refusal_for(error)[1])
         raise
     metrics.add(name, 1, "scored")
 
@@ -92,7 +96,7 @@ def base_app(
     @app.exception_handler(ClientDisconnect)
     @app.exception_handler(FlowsightError)
     async def refuse(request: Request, error: Exception) -> Response:
-        return refusal(request.scope, _REFUSALS.get(type(error), (500,))[0], str(error))
+        return refusal(request.scope, _refusal_for(error)[0], str(error))
 
     @app.exception_handler(HTTPException)
     async def refuse_as_told(request: Request, error: HTTPException) -> Response:

@@ -15,20 +15,23 @@ class HostBook:
 
     def __init__(self, home: Networks, capacity: int = MAX_RANKED) -> None:
         self._home, self._capacity = home, capacity
-        self._profiles: dict[Address, Profile] = {}
+        # The text's hash is seeded. A sender can choose addresses whose tuples all hash alike.
+        self._profiles: dict[tuple[str, Address], Profile] = {}
         self.dropped = 0
 
     def add(self, finding: Finding, outcome: Outcome, stands: bool) -> None:
         if host := profiled_host(finding, outcome):
-            profile = self._profiles.pop(host, None) or Profile(is_within(host, self._home))
-            self._profiles[host] = profile
+            profile = self._profiles.pop(key := (str(host), host), None) or Profile(
+                is_within(host, self._home)
+            )
+            self._profiles[key] = profile
             profile.add(finding, outcome, stands, 0)
             if len(self._profiles) > 4 * self._capacity:
                 self._keep(2 * self._capacity)
 
     def clear(self, host: Address, kind: Kind) -> None:
-        if host in self._profiles:
-            self._profiles[host].clear(kind, 0)
+        if profile := self._profiles.get((str(host), host)):
+            profile.clear(kind, 0)
 
     def _keep(self, count: int) -> None:
         for host in sorted(self._profiles, key=lambda host: self._profiles[host].claim)[:-count]:
@@ -38,4 +41,4 @@ class HostBook:
     def profiles(self) -> dict[Address, Profile]:
         if len(self._profiles) > self._capacity:
             self._keep(self._capacity)
-        return self._profiles
+        return {host: profile for (_, host), profile in self._profiles.items()}

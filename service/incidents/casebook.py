@@ -8,7 +8,7 @@ from flowsight.models.parts import Part
 from flowsight.service.hosts.book import HostBook
 from flowsight.service.incidents.cases import Case
 from flowsight.service.incidents.catalogue import Severity
-from flowsight.service.incidents.findings import Finding, Subject
+from flowsight.service.incidents.findings import Finding
 from flowsight.service.incidents.records import Incident
 from flowsight.service.normal.review import Outcome, Review
 
@@ -30,7 +30,7 @@ class Casebook:
     def __init__(self, review: Review, capacity: int = MAX_INCIDENTS, stages: Part | None = None) -> None:
         self._review, self._capacity, self._stages = review, capacity, stages
         self.hosts = HostBook(review.layout.home)
-        self._open: OrderedDict[Subject, Case] = OrderedDict()
+        self._open: OrderedDict[str, Case] = OrderedDict()  # by id, whose hash a sender cannot choose
         self._closed: dict[str, Incident] = {}
         self.dropped = 0
 
@@ -42,11 +42,11 @@ class Casebook:
         return stands
 
     def _gather(self, finding: Finding) -> bool:
-        if finding.subject not in self._open:
-            self._open[finding.subject] = Case(finding.subject)
-        case = self._open[finding.subject]
+        if (key := finding.subject.id) not in self._open:
+            self._open[key] = Case(finding.subject)
+        case = self._open[key]
         case.add(finding)
-        self._open.move_to_end(finding.subject)
+        self._open.move_to_end(key)
         if len(self._open) > self._capacity:
             self._close(self._open.popitem(last=False)[1], self._closed)
         if len(self._closed) > 2 * self._capacity:

@@ -103,24 +103,25 @@ class Case:
         if finding.exhibit:
             self.exhibits = with_exhibit(self.exhibits, finding.exhibit)
         rows = finding.rows if is_first else finding.rows[-finding.fresh :]
-        if detector not in self.standing:
-            rows = self._latest_run(key, rows)
-        self.tallies.setdefault(key, Tally()).add(rows)
-        if detector not in self.standing and suffices(detector, self.subject.kind, self.tallies[key]):
-            self.standing.add(detector)
+        pauses = [] if detector in self.standing else self._resumptions(key, rows)
+        runs = np.searchsorted(pauses, rows["start"], "right")
+        for run in range(len(pauses) + 1):  # a run that suffices stands, whatever stray flow comes after it
+            if run and detector not in self.standing:
+                self.tallies.pop(key, None)
+            if len(part := rows[runs == run] if pauses else rows):
+                self.tallies.setdefault(key, Tally()).add(part)
+                if detector not in self.standing and suffices(detector, self.subject.kind, self.tallies[key]):
+                    self.standing.add(detector)
 
-    def _latest_run(self, key: tuple[Detector, View], rows: Array) -> Array:
+    def _resumptions(self, key: tuple[Detector, View], rows: Array) -> list[int]:
         """Scraps that are far apart never add up to an incident, unless that is simply their pace."""
         earlier = self.tallies[key].starts if key in self.tallies else rows["start"][:0]
         starts = np.sort(np.concatenate([earlier, rows["start"]]))
         gaps, quiet = np.diff(starts), min(CATALOGUE[self.subject.kind].quiet_minutes, 60) * 60 * SECOND
         if gaps.max(initial=0) <= quiet:
-            return rows
+            return []
         resumed = starts[1:][gaps > max(quiet, 20 * np.median(gaps))]
-        if not len(resumed) or resumed[-1] > rows["start"].max():
-            return rows
-        self.tallies.pop(key, None)
-        return rows[rows["start"] >= resumed[-1]]
+        return resumed.tolist() if len(resumed) and resumed[-1] <= rows["start"].max() else []
 
     def describe(self, home: Networks, stages: Part | None = None) -> Incident:
         kind, entry = self.subject.kind, CATALOGUE[self.subject.kind]

@@ -117,7 +117,8 @@ class Detectors:
         return [finding for _, finding in sorted(found, key=lambda each: each[0]["end"])]
 
     def _is_news(self, head: Record, about: Hashable, times: int = 1) -> bool:
-        key = (int(head["clock"]) // HOUR, int(head["viewpoint"]), window_of(head), about)
+        # As text, whose hash is seeded: a sender can choose addresses whose tuples all hash alike.
+        key = repr((int(head["clock"]) // HOUR, int(head["viewpoint"]), window_of(head), about))
         self._told[key] = self._told.get(key, 0) + 1
         is_news = self._told[key] <= times
         if len(self._told) > MAX_REMEMBERED:

@@ -142,6 +142,7 @@ class Site:
         troubles = [each.trouble for group in self._healths.values() for each in group if each.trouble]
         signs = {
             "Redis does not answer": metrics.series("redis_up") == {(): 0},
+            "Redis is full, and refuses flows": metrics.get("redis_full"),
             "Some shards have no worker, so their flows are waiting": metrics.get("unowned_shards"),
             "The checkpoint on disk cannot be loaded, so an older one serves": metrics.get("model_refused"),
         }

@@ -103,6 +103,11 @@ def test_a_bad_body_is_refused_with_its_cause(client, body, cause):
     assert response.status_code == 422 and cause in response.json()["detail"]
 
 
+def test_a_table_that_holds_no_flows_cannot_be_fed(client):
+    response = client.post("/v1/flows", content=b"name,age\nnone,1\n")
+    assert response.status_code == 422 and "no header" in response.json()["detail"]
+
+
 def test_a_body_over_the_limit_is_refused_however_it_is_sent(guarded):
     large = bytes((1 << 20) + 1)
     for body in ({"content": large}, {"content": iter([large])}, {"files": {"file": large}}):

@@ -16,6 +16,7 @@ import pyarrow.parquet
 import pytest
 from support import FLOWSIGHT, flows_of, run
 
+from flowsight.capture.jit import cache_root
 from flowsight.capture.recording import Recording
 from flowsight.service import demo as office
 
@@ -237,3 +238,14 @@ def test_a_wheel_scans_outside_the_checkout_without_pytorch(demo_file, tmp_path)
     assert "4 incidents" in subprocess.check_output(
         command, cwd=tmp_path, text=True, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     )
+
+
+def test_a_scan_leaves_no_device_id_of_onnx_runtime_s_telemetry(demo_file, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    variables = {
+        name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_", "CI"))
+    }
+    result = run(
+        "scan", demo_file, env=variables | {"HOME": str(home), "NUMBA_CACHE_DIR": str(cache_root().parent)}
+    )
+    assert result.returncode == 0 and list(home.iterdir()) == []
