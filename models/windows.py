@@ -138,6 +138,7 @@ def drop_oldest_row(store: Store, window: Record) -> None:
     store.next_row[row], state.spare_row = state.spare_row, row
     window.held -= 1
     store.shards[window.shard].rows -= 1
+    store.refuges[window.shard, window.queue].rows -= 1  # a pending window can be scored in a refuge
 
 
 @inline
@@ -165,7 +166,7 @@ def refuge_for(store: Store, window: Record) -> int:
 
 @inline
 def move(store: Store, slot: int, queue: int) -> None:
-    """To the young end of a queue. A window's rows do not change while it is in a refuge."""
+    """To the young end of a queue. A window gains no row while it is in a refuge."""
     window = store.windows[slot]
     if window.queue != queue:
         left, entered = store.refuges[window.shard, window.queue], store.refuges[window.shard, queue]

@@ -32,7 +32,7 @@ from flowsight.capture.schema import FLOW, SECOND
 from flowsight.models.features import ROW, to_rows
 from flowsight.models.snapshots import restore_windows, save_windows
 from flowsight.models.views import View, shard_bits
-from flowsight.models.windows import WINDOW, Windows
+from flowsight.models.windows import QUEUES, WINDOW, Windows
 from flowsight.service.incidents.records import utc
 from flowsight.service.live.batches import Batch
 from flowsight.service.live.watch import Watch
@@ -145,6 +145,24 @@ def test_a_flooded_shard_goes_on_from_a_snapshot_as_if_it_had_not_stopped():
 
     assert heads(25) == heads(1)
     assert WINDOW.itemsize == 104  # as snapshots of version 1 have it
+
+
+@given(st.integers(0, 99), st.integers(2, 64), st.integers(2, 300), st.sampled_from([10, 1000, 100_000]))
+def test_a_refuge_s_load_is_what_it_holds_even_when_its_windows_are_scored_there(seed, cap, hosts, rate):
+    """A load that is too high would leave the search for room without an end."""
+    random, windows = np.random.default_rng(seed), Windows(cap, 0, shard=3)
+    rows = np.repeat(rows_of(flood(1)), 4000)
+    candidates = IPV4_PREFIX | np.arange(20 * hosts + 200)
+    bursts = random.choice(candidates[shards_of(candidates) == 1 << 3][:hosts], len(rows))
+    rows["src_lo"] = np.repeat(bursts, random.choice([1, 1, 3, 140], len(rows)))[: len(rows)]
+    rows["clock"] = rows["start"] = rows["clock"] + np.arange(len(rows)) * SECOND // rate
+    for part in np.array_split(rows, 8):
+        list(windows.add(part, int(part["clock"][-1]) + 6 * SECOND * (rate > 1000)))
+        kept = save_windows(windows, 3)["windows"]
+        loads = [
+            (len(held := kept["held"][kept["queue"] == queue]), held.sum()) for queue in range(1, QUEUES)
+        ]
+        assert windows.store.refuges[3, 1:].tolist() == loads
 
 
 def longest_run(buckets):
