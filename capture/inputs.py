@@ -3,8 +3,10 @@
 The flow reader is imported only when there is a flow file, since Arrow is slow to load.
 """
 
+import codecs
 import contextlib
 import io
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -68,6 +70,14 @@ def holds_flows(stream: BinaryIO, fewest_measures: int = 0) -> bool:
         return False
     finally:
         stream.seek(began)
+
+
+def is_text(stream: BinaryIO) -> bool:
+    """UTF-8 or UTF-16, by its first bytes. The stream is left where it was."""
+    head = stream.read(64)
+    stream.seek(-len(head), io.SEEK_CUR)
+    is_plain = len(head) > 8 and not re.search(rb"[\0-\x08\x0e-\x1f]", head) and not is_compressed(head)
+    return is_plain or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def _on_disk(flows: Array) -> Array:

@@ -35,7 +35,7 @@ _PCAP_MAGICS = {0xA1B2C3D4: (10**6, 16), 0xA1B23C4D: (10**9, 16), 0xA1B2CD34: (1
 _BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 _FOREIGN_FORMATS = {
-    b"PK\x03\x04": "a ZIP archive; unpack it first",
+    b"PK\x03\x04": "a ZIP archive or a workbook; unpack it first, or save it as CSV",
     b"7z\xbc\xaf": "a 7-Zip archive; unpack it first",
     b"PAR1": "a Parquet file",
     b"GMBU": "a Network Monitor capture; convert it with editcap",

@@ -1,5 +1,6 @@
 """Captures on Linux through an AF_PACKET TPACKET_V3 ring, whose blocks the decoder reads in place."""
 
+import logging
 import mmap
 import socket
 import struct
@@ -127,7 +128,7 @@ class Ring:
         self._blocks = np.frombuffer(memory, np.uint8).reshape(blocks, BLOCK_BYTES)
         self._statuses, self._next = self._blocks.view(np.uint32)[:, _STATUS // 4], 0
         self.tally = np.zeros(len(Outcome), np.int64)
-        self._dropped = 0
+        self._dropped, self._is_bound = 0, True
         self.read()  # compiles, while the cache is still within reach
         self._bind()
 
@@ -175,7 +176,20 @@ class Ring:
         try:
             if (index := socket.if_nametoindex(self.interface)) != self._index:
                 self._index = index
-                self._bind()
-            return is_running(self.interface)
+                self._follow()
+            return self._is_bound and is_running(self.interface)
         except OSError:
             return False
+
+    def _follow(self) -> None:
+        """A socket in a fan-out group cannot be bound again, and without root no other can be opened."""
+        try:
+            self._bind()
+            self._is_bound = self._socket.getsockname()[3] == self._hardware
+        except OSError:
+            self._is_bound = False
+        if not self._is_bound:
+            logging.getLogger("flowsight").error(
+                "%s was removed and made again, and this capture cannot follow it; restart to capture on it",
+                self.interface,
+            )

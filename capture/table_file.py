@@ -295,6 +295,12 @@ class _Text(Table):
             filler |= in_every_column(is_heading) | matches(cells.texts("0"), _COMMENT)
         return filler
 
+    def _mark_elsewhere(self, chunk: bytes) -> str:
+        """The columns that were asked for may hold only whole numbers, such as 48.516 beside another's 0,25."""
+        head = chunk[: _last_row_end(chunk[:HEAD_BYTES])] or chunk
+        every_column = dict.fromkeys(range(len(self.names)), "string")
+        return "" if self._separator == "," else decimal_mark(self._parse(head, every_column)[0])
+
     def _blocks(self, places: dict[str, int], numeric: Collection[str]) -> Iterator[Cells]:
         as_text = dict.fromkeys([0, *places.values()], "string")
         typed = {place: "float64" if name in numeric else "string" for name, place in places.items()}
@@ -313,7 +319,7 @@ class _Text(Table):
             if filler > MAX_FILLER:
                 raise LimitError(f"it has more than {MAX_FILLER:,} rows that are blank or comments")
             table = pa.table([table[str(place)] for place in places.values()], names=list(places))
-            self._mark = self._mark or ("" if parsed else decimal_mark(table))
+            self._mark = self._mark or ("" if parsed else decimal_mark(table) or self._mark_elsewhere(chunk))
             yield Cells(table, rows, self._mark).only(kept)
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -96,7 +97,8 @@ def _labelled(folder: Path, row: dict[str, str]) -> Labelled:
     return Labelled(
         folder / name,
         name,
-        source.lower() or name,
+        " ".join(unicodedata.normalize("NFKC", source).lower().split())
+        or name,  # or it could be in two folds
         number,
         kinds,
         attackers,

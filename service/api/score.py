@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from flowsight.capture.errors import InputError
 from flowsight.capture.flow_reader import FlowFile, read_flow_file
-from flowsight.capture.inputs import holds_flows
+from flowsight.capture.inputs import holds_flows, is_text
 from flowsight.capture.jit import Array
 from flowsight.capture.schema import IDENTITY
 from flowsight.capture.slices import most_slices
@@ -121,7 +121,7 @@ def _posted_flows(stream: BinaryIO) -> FlowFile | None:
         raise InputError("the request has no body; send JSON flows, a flow file or a capture")
     if is_json(stream):
         return read_json_flows(stream)
-    return read_posted_file(stream) if holds_flows(stream) else None
+    return read_posted_file(stream) if holds_flows(stream) or is_text(stream) else None
 
 
 def score_body(stream: BinaryIO, model: Model, layout: Layout) -> Verdicts:

@@ -58,6 +58,7 @@ class Streams:
         self.name = f"Redis at {parts.netloc.rpartition('@')[2] or parts.path}"  # without the password
         self.health = Health(self.name, lambda up: metrics.set("redis_up", up))
         self._client: Any = None
+        self._adding: Any = None
         self._script: Any = None
 
     @property
@@ -69,10 +70,16 @@ class Streams:
                 "retry": Retry(NoBackoff(), 0),
             }
             client: Any = redis.Redis.from_url(self._url, **options)
-            if client.info("cluster")["cluster_enabled"]:
+            about = client.info()
+            if about.get("maxmemory") and about.get("maxmemory_policy", "noeviction") != "noeviction":
+                log.warning(
+                    "%s deletes keys when full, uncounted; set maxmemory-policy noeviction", self.name
+                )
+            if about["cluster_enabled"]:
                 client.close()
                 client = redis.RedisCluster.from_url(self._url, **options | {"retry": Retry(NoBackoff(), 2)})
-            self._script, self._client = client.register_script(_SCRIPTS), client
+            self._adding = client.register_script(f"#!lua\n{_SCRIPTS}")
+            self._script, self._client = client.register_script(f"#!lua flags=allow-oom\n{_SCRIPTS}"), client
         return self._client
 
     def check(self) -> None:
@@ -107,7 +114,13 @@ class Streams:
 
     def run(self, shard: int, function: str, *arguments: Any) -> Any:
         client = self.client
-        return self._script([key(shard, name) for name in _KEYS], [function, *arguments], client)
+        script = self._adding if function == "publish" else self._script
+        return script([key(shard, name) for name in _KEYS], [function, *arguments], client)
+
+    def announce(self, worker: str, milliseconds: int) -> list[bytes]:
+        """Says that a worker will be alive for so long. Returns all that are."""
+        client = self.client
+        return self._script([WORKERS_KEY], ["announce", worker, milliseconds], client)
 
     def read(self, name: str, after: dict[int, str], count: int) -> dict[int, list[Entry]]:
         """For each shard, up to ``count`` entries after the given id."""

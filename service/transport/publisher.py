@@ -1,9 +1,11 @@
 """Sends a sensor's flows to the streams of their originator's shard and their responder's."""
 
 import secrets
+import time
 from collections import deque
 
 import numpy as np
+from redis.exceptions import OutOfMemoryError
 
 from flowsight.capture.jit import Array
 from flowsight.models.views import SHARDS, shard_bits
@@ -14,6 +16,7 @@ from flowsight.service.metrics import Metrics
 from flowsight.service.transport.layout import Streams
 
 ENTRY_ROWS = 4096
+WARNING_SECONDS = 600
 # Kept for each shard, to send again when a restart or a failover has cost Redis its last seconds.
 RECENT_ENTRIES, RECENT_BYTES = 128, 2 << 20
 
@@ -31,7 +34,7 @@ class Publisher:
         self._told = [0] * SHARDS  # the last watermark sent
         self._due = [0] * SHARDS  # until when a shard's windows may be waiting for ticks
         self._recent: list[deque[tuple[bytes, int]]] = [deque() for _ in range(SHARDS)]
-        self._has_waited = False
+        self._has_waited, self._next_warning = False, 0.0
 
     def send(self, batch: Batch) -> None:
         with self._metrics.stage("publish").time():
@@ -63,11 +66,28 @@ class Publisher:
         while sending <= sequence:
             with self._streams.attempt(self._life, "send its last flows"):
                 entry = (self._source, sending, int(sending == oldest), *recent[sending - oldest])
-                last = self._streams.run(shard, "publish", *entry, self._limit, int(self._waits))
+                try:
+                    last = self._streams.run(shard, "publish", *entry, self._limit, int(self._waits))
+                except OutOfMemoryError:
+                    self._wait_for_memory()
+                    continue
                 self._streams.health.up()
+                self._metrics.set("redis_full", 0)
                 sent, sending = sending, max(last + 1, oldest)
                 if sending == sent:
                     self._wait_for_room()
+
+    def _wait_for_memory(self) -> None:
+        self._metrics.set("redis_full", 1)
+        if time.monotonic() > self._next_warning:
+            self._next_warning = time.monotonic() + WARNING_SECONDS
+            log.warning(
+                "%s is full, so flows wait here; raise its maxmemory, or lower --stream-size",
+                self._streams.name,
+            )
+        for shard in range(SHARDS):
+            self._streams.run(shard, "crowd")
+        self._life.pause(0.2, f"send its last flows: {self._streams.name} is full")
 
     def _wait_for_room(self) -> None:
         if not self._has_waited:

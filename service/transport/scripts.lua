@@ -2,6 +2,7 @@
 -- in the order of layout.py, and share a hash tag.
 --
 -- A stream's meta hash counts bytes `written`, `consumed` and `trimmed`, and items `total`, `done` and `lost`.
+-- All but `publish` run even when Redis is out of memory, since only workers and `serve` can free any.
 -- Each entry records the running totals, so that trimming needs no pass over the entries.
 
 local flows = {stream = KEYS[1], meta = KEYS[2]}
@@ -80,6 +81,11 @@ function run.hold(owner, milliseconds)
   return (blocks_sender or 4 * finished > number(flows, 'limit')) and 1 or 0
 end
 
+-- Asks the shard's worker to save and trim as soon as it has read everything.
+function run.crowd()
+  if held(flows) > 0 then redis.call('HSET', flows.meta, 'crowded', 1) end
+end
+
 function run.release(owner)
   if redis.call('GET', lease) == owner then redis.call('DEL', lease) end
 end
@@ -93,7 +99,7 @@ end
 function run.commit(owner, from, to, total, written, found, count, limit, state, missing)
   if redis.call('GET', lease) ~= owner or cursor() ~= from then return 0 end
   if state ~= '' then
-    trim(flows, to, written) -- first, because a Redis that is out of memory refuses to start by adding
+    trim(flows, to, written)
     redis.call('SET', snapshot, state)
     redis.call('HDEL', flows.meta, 'crowded')
   end
@@ -119,9 +125,13 @@ function run.stored(id, total, written)
   raise(findings, 'done', tonumber(total))
 end
 
-function run.milliseconds()
-  local time = redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
+-- Its one key is the set of workers, which belongs to no shard. Returns those that are alive.
+function run.announce(name, milliseconds)
+  local workers, time = KEYS[1], redis.call('TIME')
+  local now = time[1] * 1000 + math.floor(time[2] / 1000)
+  redis.call('ZADD', workers, now + milliseconds, name)
+  redis.call('ZREMRANGEBYSCORE', workers, 0, now)
+  return redis.call('ZRANGE', workers, 0, -1)
 end
 
 function run.status()

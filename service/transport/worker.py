@@ -156,11 +156,7 @@ class Worker:
 
     def _share(self) -> range:
         """Workers that are alive, by Redis's clock, deal the shards out in the order of their names."""
-        client = self._streams.client
-        now = self._streams.run(0, "milliseconds")
-        client.zadd(WORKERS_KEY, {self._name: now + LEASE_MS})
-        client.zremrangebyscore(WORKERS_KEY, 0, now)
-        names = sorted({self._name.encode(), *client.zrange(WORKERS_KEY, 0, -1)})
+        names = sorted(self._streams.announce(self._name, LEASE_MS))
         return range(names.index(self._name.encode()), SHARDS, len(names))
 
     def _keep_shards(self) -> None:

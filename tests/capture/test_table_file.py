@@ -49,6 +49,11 @@ def test_a_line_break_between_quotes_stays_in_its_cell(monkeypatch):
     assert [row[1:] for row in read(text.getvalue().encode())] == [(f"a\nb{at}", at) for at in range(30)]
 
 
+def test_the_decimal_mark_is_taken_from_columns_that_are_not_read_too():
+    assert read(b"name;size;share\na;48.516;0,25\n") == [(2, "a", 48516)]
+    assert read(b"name;size;share\na;48.516;0.25\n") == [(2, "a", 48.516)]
+
+
 def test_zeeks_fields_line_is_a_header():
     log = b"#separator \\x09\n#fields\tname\tsize\n#types\tstring\tcount\na\t3\n#close\t2019\n"
     assert read(log) == [(4, "a", 3)]

@@ -37,6 +37,7 @@ from flowsight.capture.tables import to_table
 from flowsight.models.features import COLUMNS_READ, are_possible, to_rows
 from flowsight.models.runtime import load_model
 from flowsight.models.views import shard_bits
+from flowsight.models.windows import Windows
 from flowsight.service import demo as office
 from flowsight.service.api.json_flows import read_json_flows
 from flowsight.service.hosts.outlook import Outlook
@@ -276,11 +277,12 @@ def json_flows():
 
 def batches():
     model, shard, rows, watch = _watched()
-    parcel = Batch(rows, int(rows["clock"][-1]), True, "b").pack()
+    parcel, cramped = Batch(rows, int(rows["clock"][-1]), True, "b").pack(), Windows(12, 0)
 
     def attempt(random):
         nonlocal watch
-        watch.add(unpack_batch(_spoil_parcel(random, BATCH, parcel)))
+        watch.add(batch := unpack_batch(_spoil_parcel(random, BATCH, parcel)))
+        list(cramped.add(batch.rows))  # which evicts all the time
         _conclude(watch)
         snapshot, watch = watch.snapshot("0-0"), Watch(model, shard)
         try:

@@ -212,3 +212,24 @@ def test_one_posted_flow_with_a_wild_time_neither_hides_nor_misdates_a_scan(serv
     [live] = until(server.incidents)
     for each in (incident, live):
         assert (each["kind"], each["flows"], each["last_seen"][:4]) == ("port_scan", 40, "2026")
+
+
+def test_posted_flows_of_a_later_day_do_not_wipe_out_the_scan_before_them(server):
+    rows = [row | {"Src IP": "192.168.1.67"} for row in flows().to_pylist()]
+    for row in rows[-2:]:
+        row["Timestamp"] = row["Timestamp"].replace(day=9)
+    assert server.http.post("/v1/flows", content=json.dumps(rows, default=str)).status_code == 202
+    assert until(
+        lambda: [each["flows"] for each in server.incidents() if each["attacker"] == "192.168.1.67"]
+    ) == [40]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("Flow Duration,Src IP\n".encode("utf-16"), "save it as CSV UTF-8"),
+        (b"name,size\na,1\n", "no header with"),
+    ],
+)
+def test_posted_text_that_is_no_flow_file_is_not_called_a_capture(server, body, cause):
+    assert cause in server.http.post("/v1/score", content=body).json()["detail"]

@@ -1,6 +1,7 @@
 """Agent, Redis, workers, inference and serve as real processes, against what ``scan`` gives."""
 
 import json
+import shutil
 import signal
 import struct
 import subprocess
@@ -12,10 +13,11 @@ from services import free_port, is_drained, program, until
 from support import FLOWSIGHT, run, split_pcap
 
 from flowsight.capture.recording import Recording
+from flowsight.models.checkpoint import SHIPPED
 from flowsight.service import demo as office
 from flowsight.service.transport.layout import key
 
-LIVE_ONLY = ("status", "updated", "notified")
+LIVE_ONLY = ("status", "updated", "notified", "triage")
 
 
 def comparable(incidents):
@@ -126,6 +128,46 @@ def test_a_failure_in_mid_run_changes_no_incident_and_counts_none_twice(services
     assert sorted(json.loads(line)["alert"]["metadata"]["incident_id"][0] for line in eve.open()) == sorted(
         expected
     )
+
+
+def test_a_full_redis_is_named_and_emptied_by_workers_and_loses_nothing(services, long_capture):
+    store = services.redis()
+    server = services.flowsight("serve", "--redis", store.url).ready()
+    store.client.config_set("maxmemory", store.client.info("memory")["used_memory"] + (3 << 20))
+    agent = services.flowsight("agent", "-r", long_capture[0], "--redis", store.url)
+    until(lambda: agent.metric("redis_full") and "is full, so flows wait here" in agent.log)
+    store.client.config_set("maxmemory", 1)
+    worker = services.flowsight("worker", "--redis", store.url)
+    until(lambda: not any(store.client.xlen(key(shard, "flows")) for shard in range(16)))
+    until(server.incidents)
+    assert (agent.metric("redis_full"), agent.metric("redis_up"), worker.metric("redis_up")) == (1, 1, 1)
+    store.client.config_set("maxmemory", 0)
+    assert agent.process.wait(120) == 0
+    assert settled(server, store.client) == long_capture[1]
+    assert server.metric("stream_losses_total") == 0
+
+
+def test_flows_wait_out_a_corrupt_checkpoint_in_a_worker_or_its_inference_server(services, demo_file):
+    store, folder = services.redis(), shutil.copytree(SHIPPED, services.folder / "model")
+    (folder / "weights.safetensors").write_bytes(b"cut off")
+    server, inference = (
+        services.flowsight("serve", "--redis", store.url),
+        services.flowsight("inference", "--model", folder),
+    )
+    alone = services.flowsight("worker", "--redis", store.url, "--model", folder)
+    worker = services.flowsight("worker", "--redis", store.url, "--inference", inference.url)
+    assert run("agent", "-r", demo_file, "--redis", store.url).returncode == 0
+    for role in (alone, inference):
+        assert role.process.wait(120) == 1
+        assert (
+            role.log.endswith("weights.safetensors does not match its checksum\n")
+            and role.log.count("\n") == 1
+        )
+    until(lambda: "Inference failed" in worker.log and worker.metric("inference_up") == 0)
+    until(lambda: server.metric("backlog_flows") and server.metric("unowned_shards") == 16)
+    shutil.copy(SHIPPED / "weights.safetensors", folder)
+    inference.start()
+    assert settled(server, store.client) == scanned(demo_file)
 
 
 def test_unreadable_entries_are_set_aside_and_block_nothing(services, demo_file):

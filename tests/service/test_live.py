@@ -226,6 +226,43 @@ def test_capture_goes_on_after_the_interface_was_down(hosts):
     until(lambda: datagrams(hosts[1], hosts[0], 1) or len(ring.read()))
 
 
+def made_again(host):
+    """A removed port, as ``lab`` made it."""
+    ip(f"link add {host.port} type veth peer name eth0 netns {host.namespace}")
+    ip(f"link set {host.port} master {host.namespace.rpartition('-')[0]} addrgenmode none up")
+    ip(f"-n {host.namespace} address add {host.address}/24 dev eth0")
+    ip(f"-n {host.namespace} link set eth0 addrgenmode none up")
+
+
+def test_monitor_says_when_its_interface_is_down_or_removed_and_goes_on_when_it_is_back(services, hosts):
+    victim, attacker, _ = hosts
+    monitor = services.flowsight("monitor", "-i", victim.port).ready()
+    until(lambda: "interface_up{" in monitor.http.get("/metrics").text)
+    for times, (fail, mend) in enumerate(
+        [
+            (f"link set {victim.port} down", lambda: ip(f"link set {victim.port} up")),
+            (f"link delete {victim.port}", lambda: made_again(victim)),
+        ],
+        1,
+    ):
+        until(lambda: monitor.metric("interface_up"))
+        ip(fail)
+        until(lambda: not monitor.metric("interface_up"))
+        assert monitor.log.count(f"{victim.port} is down") >= times
+        mend()
+    until(lambda: monitor.metric("interface_up"))
+    scan(attacker, victim, "1-100")
+    assert [each["kind"] for each in until(monitor.incidents)] == ["port_scan"]
+
+
+def test_a_fan_out_that_cannot_follow_its_interface_stays_down_and_says_so(hosts, caplog):
+    [[ring], _] = started_taps([hosts[0].port], "udp", 2, 1 << 20)
+    ip(f"link delete {hosts[0].port}")
+    made_again(hosts[0])
+    assert [ring.is_up(), ring.is_up()] == [False, False]
+    assert "restart to capture on it" in caplog.text
+
+
 def test_scapy_captures_the_same_packets_as_the_ring(hosts):
     from flowsight.capture.sniffer import Sniffer
 

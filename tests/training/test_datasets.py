@@ -457,3 +457,16 @@ def test_real_sets_have_their_known_classes_and_columns(data, name, columns, cou
     dataset = read_dataset([data / name], with_table=True)
     assert counts.items() <= Counter(classes(dataset)).items()
     assert len(dataset.table.names) == columns
+
+
+def test_words_that_differ_in_letter_case_are_one_value(tmp_path):
+    dataset = read(tmp_path, TON, *(TON_ROW.replace("tcp", word) for word in ("tcp", "udp", "TCP")))
+    assert column(dataset, "proto") == [0, 1, 0]
+
+
+def test_a_source_is_the_same_however_its_accents_and_spaces_were_typed(tmp_path):
+    for name in "ab":
+        (tmp_path / name).touch()
+    rows = ("a,benign,caf\u00e9 one,0", "b,benign,Cafe\u0301\u00a0one,1")
+    with pytest.raises(InputError, match="is in two folds"):
+        read_dataset([write(tmp_path, "file,group,source,fold", *rows)], with_table=False)

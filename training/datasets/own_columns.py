@@ -99,6 +99,12 @@ def _fill(values: Array, path: Path, part: Part, names: list[str], codes: list[C
                 values[by_row[at[is_kept]]] = np.array(columns, np.float32).T
 
 
+def _ranks(words: list[str]) -> Array:
+    """Words that differ only in letter case are one value."""
+    spelling = {word.casefold(): word for word in sorted(words, reverse=True)}
+    return np.unique([spelling[word.casefold()] for word in words], return_inverse=True)[1]
+
+
 def read_table(paths: Sequence[Path], parts: Sequence[Part], names: list[str], flows: Array) -> Table:
     """``flows`` are those of all parts. Codes follow the sorted values, which the order of rows cannot sway."""
     nominal = spelled(parts[0].form.nominal, names)
@@ -113,5 +119,5 @@ def read_table(paths: Sequence[Path], parts: Sequence[Part], names: list[str], f
             values[own, at] = flows[own][METER_FIELDS[heading]]
     for at, each in enumerate(codes):
         if each:
-            values[:, at] = np.argsort([each[word] for word in sorted(each)])[values[:, at].astype(np.int64)]
+            values[:, at] = _ranks(list(each))[values[:, at].astype(np.int64)]
     return Table(names, values, np.array([each is not None for each in codes]))
