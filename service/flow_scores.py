@@ -9,7 +9,7 @@ from flowsight.models.scoring import Scored
 VERDICT = layout(score="u2", kind="u1", scored="?")  # four bytes a flow, the score in ten-thousandths
 SCALE = 10_000
 ALONE, ATTACKS = "flows_scored_alone", "attack_flows"  # counters; the latter also with a kind after it
-KIND_LABELS = np.array([kind.label for kind in Kind])
+_LABELS = np.array(["", *(kind.label for kind in Kind)], object)
 
 
 @kernel
@@ -80,6 +80,6 @@ class FlowScores:
             attack[alone] = score[alone] >= self._alone[1]
         return {
             "score": score,
-            "kind": np.where(score > 0, KIND_LABELS[verdicts["kind"]], ""),
+            "kind": _LABELS.take((verdicts["kind"] + 1) * (score > 0)),
             "attack": attack,
         }

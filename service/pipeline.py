@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from flowsight.capture.addresses import Address
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import Meter
+from flowsight.capture.overlap import overlapped
 from flowsight.capture.sources import Captures
 from flowsight.models.features import to_rows
 from flowsight.models.graphs import HOSTS_PER_SHARD
@@ -28,6 +29,8 @@ from flowsight.service.incidents.leads import Leads
 from flowsight.service.incidents.records import Coverage, Incident, Report, utc
 from flowsight.service.normal.calibrated import normal_of
 from flowsight.service.normal.review import Review
+
+_AHEAD = 4  # batches that wait for the windows, and for the network; each of those has a thread
 
 
 class Analysis:
@@ -63,8 +66,9 @@ class Analysis:
                 self._leads.add_unripe(finding)
 
     def findings(self, batches: Iterable[Array]) -> Iterator[Finding]:
-        for frames in self._frames(batches):
-            scored = self._scorer.score(frames)
+        for frames, scored in overlapped(
+            lambda frames: (frames, self._scorer.score(frames)), self._frames(batches), _AHEAD
+        ):
             yield from self._detectors.findings(frames, scored, self.model)
             self._leads.add(scored)
             self.scores.add(
@@ -72,12 +76,17 @@ class Analysis:
             )
 
     def _frames(self, batches: Iterable[Array]) -> Iterator[Frames]:
-        for flows in batches:
-            rows = to_rows(flows, self.scores.flows)
-            self.scores.extend(len(rows))
-            self._widen_span(rows)
-            yield from self._windows.add(rows)
+        for frames in overlapped(
+            lambda rows: list(self._windows.add(rows)), map(self._rows, batches), _AHEAD
+        ):
+            yield from frames
         yield from self._windows.finish()
+
+    def _rows(self, flows: Array) -> Array:
+        rows = to_rows(flows, self.scores.flows)
+        self.scores.extend(len(rows))
+        self._widen_span(rows)
+        return rows
 
     def _widen_span(self, rows: Array) -> None:
         if len(rows):

@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any, BinaryIO, NotRequired
 
 import numpy as np
-import pyarrow as pa
 from typing_extensions import TypedDict
 
 from flowsight.capture.errors import InputError
@@ -23,13 +22,14 @@ from flowsight.models.runtime import Model
 from flowsight.service.api.json_flows import read_json_flows
 from flowsight.service.console.dossier import Dossier, dossier_of
 from flowsight.service.incidents.home import Layout
-from flowsight.service.incidents.records import Report
+from flowsight.service.incidents.records import Report, utc
 from flowsight.service.pipeline import Analysis
 from flowsight.service.scanning import Tap, scan_captures, scan_flow_file
 
 MAX_CAPTURE_BYTES = 2 << 30  # once decompressed
 MAX_FILE_FLOWS = 1_000_000
 MAX_VERDICTS = 100_000  # listed for a capture or a flow file; all its flows are scored regardless
+_IDENTITY_FIELDS = [column.field for column in IDENTITY[1:]]
 
 
 class Verdict(TypedDict):
@@ -61,12 +61,17 @@ def _verdicts(analysis: Analysis, places: Array) -> list[Any]:
 
 
 def _identities(flows: Array) -> list[dict[str, Any]]:
-    table: pa.Table = to_table(flows).select([column.heading for column in IDENTITY[1:]])
-    return table.rename_columns([column.field for column in IDENTITY[1:]]).to_pylist()
+    """Through NumPy, since Arrow makes Python objects ten times as slowly."""
+    table = to_table(flows, IDENTITY[1:])
+    *ends, starts = (column.to_numpy() for column in table.columns)
+    columns = [*(column.tolist() for column in ends), map(utc(0).__add__, starts.view("m8[us]").tolist())]
+    return [dict(zip(_IDENTITY_FIELDS, cells, strict=False)) for cells in zip(*columns, strict=True)]
 
 
 def _with_identities(verdicts: list[Any], identities: list[dict[str, Any]]) -> list[Any]:
-    return [verdict | known for verdict, known in zip(verdicts, identities, strict=True)]
+    for verdict, known in zip(verdicts, identities, strict=True):
+        verdict.update(known)
+    return verdicts
 
 
 def score_flows(file: FlowFile, model: Model, layout: Layout, is_a_file: bool = False) -> Verdicts:

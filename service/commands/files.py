@@ -25,14 +25,13 @@ from flowsight.service.outputs.summary import counter_notes, printable, skipped_
 
 
 def write_flows(captures: Captures, output: Path, expiry: Expiry, max_flows: int) -> int:
-    from flowsight.capture.flow_files import file_format, write_groups
-    from flowsight.capture.tables import SCHEMA, row_groups
+    from flowsight.capture.flow_files import file_format, write_flow_file
 
     check_outputs(captures, output)
     format_, meter = file_format(output), Meter(expiry, max_flows)
     with replacing(output) as draft:
         with reading(captures):
-            rows = write_groups(row_groups(meter.flows(captures)), SCHEMA, draft, format_)
+            rows = write_flow_file(meter.flows(captures), draft, format_)
         require_some_input(captures)
     written = f"Wrote {counted(rows, 'flow')} from {counted(captures.packets, 'packet')} to {printable(str(output))}"
     click.echo(f"{written}; skipped {skipped_note(captures.skipped)}", err=True)

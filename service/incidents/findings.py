@@ -1,7 +1,6 @@
 """A finding is one frame's verdict: who did what to whom, and with which flows."""
 
 import hashlib
-from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
@@ -15,6 +14,7 @@ from flowsight.models.kinds import Kind
 from flowsight.models.scoring import Scored
 from flowsight.models.views import View
 from flowsight.service.incidents.catalogue import CATALOGUE
+from flowsight.service.incidents.counting import FLOWS, counted
 from flowsight.service.incidents.exhibits import Exhibit, exhibit_of
 
 CERTAIN_ODDS = 10  # times the threshold's: from there, only a declared role or a person excuses a finding
@@ -104,7 +104,9 @@ def text_of(address: Address) -> str:
 
 
 def commonest(rows: Array, end: str) -> Address:
-    return Counter(addresses(rows, end)).most_common(1)[0][0]
+    counts = counted(rows[f"{end}_hi"], rows[f"{end}_lo"])
+    high, low, *_ = counts[counts[:, FLOWS].argmax()].tolist()
+    return high, low
 
 
 def subject_of(kind: Kind, attacker: Address, victim: Address) -> Subject:

@@ -1,7 +1,6 @@
 """Findings and open cases as parcels."""
 
 import base64
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
@@ -191,7 +190,10 @@ def unpack_case(parcel: bytes) -> Case:
             for name in _SPREADS:
                 commonest, count = saved[name]
                 values[name] = Spread(
-                    Counter({(value[0], value[1]): flows for value, flows in commonest}), hashes(count)
+                    np.array([(*value, flows) for value, flows in commonest], np.int64).reshape(
+                        len(commonest), 3
+                    ),
+                    hashes(count),
                 )
             case.tallies[Detector(saved["detector"]), View(saved["view"])] = Tally(
                 **values, sample=samples(saved["sample"]), spells=list(map(tuple, saved["spells"]))

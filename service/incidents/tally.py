@@ -7,11 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from flowsight.capture.jit import Array, kernel
-from flowsight.capture.table import mix
+from flowsight.capture.jit import Array
 from flowsight.models.direction import Reply
 from flowsight.models.features import ROW
-from flowsight.service.incidents.findings import addresses
+from flowsight.service.incidents.counting import FLOWS, HASH, NO_COUNTS, counted
 
 EXACT_UP_TO = 2048  # distinct values; larger counts are estimates, within about 2%
 COMMONEST = 32
@@ -20,28 +19,28 @@ RECENT_GAPS = 64
 MAX_SPELLS = 64
 
 
-@kernel
-def hash_pairs(first: Array, second: Array, out: Array) -> None:
-    for at in range(len(out)):
-        out[at] = mix(mix(1, first[at]), second[at])
-
-
 @dataclass
 class Spread:
     """The commonest values of something, and how many distinct ones there were, from their smallest hashes."""
 
-    commonest: Counter[tuple[int, int]] = field(default_factory=Counter)
+    counts: Array = field(default_factory=NO_COUNTS.copy)  # [value]: its two words, and its flows
     hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
 
-    def add(self, values: list[tuple[int, int]]) -> None:
-        counts = Counter(values)
-        pairs, hashes = np.array(list(counts), np.int64).reshape(-1, 2), np.empty(len(counts), np.uint64)
-        hash_pairs(pairs[:, 0].copy(), pairs[:, 1].copy(), hashes)
-        merged = np.sort(np.concatenate([self.hashes, hashes]))
-        self.hashes = merged[np.append(True, merged[1:] != merged[:-1])][: EXACT_UP_TO + 1]
-        self.commonest.update(counts)
-        if len(self.commonest) > COMMONEST:
-            self.commonest = Counter(dict(self.commonest.most_common(COMMONEST)))
+    def add(self, first: Array, second: Array) -> None:
+        counts = counted(first, second, self.counts)
+        if len(counts) > len(self.counts):
+            merged = np.concatenate([self.hashes, counts[len(self.counts) :, HASH].view(np.uint64)])
+            if len(merged) > 1:
+                merged.sort()
+                merged = np.concatenate([merged[:1], merged[1:][merged[1:] != merged[:-1]][:EXACT_UP_TO]])
+            self.hashes = merged
+        if len(counts) > COMMONEST:
+            counts = counts.take(np.argsort(-counts[:, FLOWS], kind="stable")[:COMMONEST], axis=0)
+        self.counts = counts[:, :HASH].copy()
+
+    @property
+    def commonest(self) -> Counter[tuple[int, int]]:
+        return Counter({(first, second): flows for first, second, flows in self.counts.tolist()})
 
     @property
     def is_exact(self) -> bool:
@@ -53,7 +52,7 @@ class Spread:
 
     @property
     def top(self) -> tuple[int, int]:
-        return min(self.commonest, key=lambda value: (-self.commonest[value], value))
+        return min((-flows, (first, second)) for first, second, flows in self.counts.tolist())[1]
 
 
 Spell: TypeAlias = tuple[int, int, int]  # flows, as when the first and the last started, and how many
@@ -102,9 +101,9 @@ class Tally:
         self.bytes_sent += int(rows["fwd_bytes"].sum())
         self.bytes_received += int(rows["bwd_bytes"].sum())
         self.replies += np.bincount(rows["reply"], minlength=len(Reply))
-        self.sources.add(addresses(rows, "src"))
-        self.targets.add(addresses(rows, "dst"))
-        self.services.add(list(zip(rows["protocol"].tolist(), rows["dst_port"].tolist(), strict=True)))
+        self.sources.add(rows["src_hi"], rows["src_lo"])
+        self.targets.add(rows["dst_hi"], rows["dst_lo"])
+        self.services.add(rows["protocol"], rows["dst_port"])
         self.starts = np.sort(np.concatenate([self.starts, rows["start"]]))[-RECENT_GAPS:].copy()
         kept = np.frombuffer(self.sample.tobytes() + rows.tobytes(), ROW)
         order = np.lexsort([kept["src_lo"], kept["start"]])

@@ -1,11 +1,13 @@
 """Per-flow scores as a table. A flow's score is final only at the end, so flows wait in a temporary file."""
 
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
 from flowsight.capture.jit import Array
+from flowsight.capture.meter import BATCH_FLOWS
 from flowsight.capture.schema import COLUMNS
 from flowsight.capture.tables import GROUP_ROWS, SCHEMA, to_table
 from flowsight.service.pipeline import Analysis
@@ -31,7 +33,9 @@ class ScoreTable:
         self._file.seek(0)
         first = 0
         with self._file:
-            for group in pa.ipc.open_stream(self._file):
+            batches = iter(pa.ipc.open_stream(self._file))
+            while some := list(itertools.islice(batches, GROUP_ROWS // BATCH_FLOWS)):
+                group = pa.concat_batches(some)
                 verdicts = analysis.scores.columns(analysis.model.threshold, first, first + len(group))
                 first += len(group)
                 yield pa.RecordBatch.from_arrays([*group.columns, *verdicts.values()], schema=SCORES)

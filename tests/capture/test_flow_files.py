@@ -58,7 +58,7 @@ def test_overlapped_work_keeps_its_order_and_holds_back_the_source():
         return -number
 
     assert list(overlapped(work, source(), 3)) == [-number for number in range(200)]
-    assert len(set(done)) == 1 and threading.current_thread() not in done
+    assert done[0] is threading.current_thread() and len(set(done[1:]) - {done[0]}) == len(set(done[1:])) == 1
 
 
 def test_a_failure_of_overlapped_work_stops_the_source_and_the_thread():

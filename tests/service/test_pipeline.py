@@ -1,10 +1,13 @@
 import io
 import random
+from collections import Counter
 from dataclasses import replace
 from ipaddress import ip_network
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import captures_of, flows_of, packets_of, split_pcap
 
 from flowsight.capture.errors import InputError
@@ -15,7 +18,7 @@ from flowsight.service import demo as office
 from flowsight.service import library
 from flowsight.service.incidents.casebook import Casebook
 from flowsight.service.incidents.home import Layout
-from flowsight.service.incidents.tally import Spread
+from flowsight.service.incidents.tally import COMMONEST, Spread
 from flowsight.service.normal.review import Review
 from flowsight.service.pipeline import Analysis
 from flowsight.service.scanning import scan_captures
@@ -152,8 +155,27 @@ def test_past_its_cap_the_casebook_keeps_the_most_urgent_and_counts_the_rest(mod
 def test_distinct_counts_are_exact_and_then_close(distinct, tolerance):
     spread = Spread()
     for start in [*range(0, distinct, 700)] * 2:
-        spread.add([(0, number) for number in range(start, min(start + 700, distinct))])
+        numbers = np.arange(start, min(start + 700, distinct))
+        spread.add(numbers * 0, numbers)
     assert spread.count == pytest.approx(distinct, rel=tolerance)
+
+
+@given(
+    st.lists(
+        st.lists(st.tuples(st.integers(-1, 1), st.integers(0, 30)), min_size=1, max_size=60),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_a_spread_keeps_what_a_trimmed_counter_would(batches):
+    spread, counter = Spread(), Counter()
+    for values in batches:
+        spread.add(*np.array(values).T)
+        counter.update(values)
+        if len(counter) > COMMONEST:
+            counter = Counter(dict(counter.most_common(COMMONEST)))
+    assert list(spread.commonest.items()) == list(counter.items())
+    assert spread.count == len({value for values in batches for value in values})
 
 
 def test_the_library_returns_tables(demo_file, report):
