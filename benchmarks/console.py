@@ -56,9 +56,10 @@ def fill(state: Path, count: int) -> str:
                 .replace(incident.attacker, attacker)
                 .replace(incident.victim, victim)
             )
+            note = f"Ticket {number}: asked the owner of {attacker}" * (number % 10 == 0)
             at = store.now() - draw.uniform(0, 86_400)
             store.query(
-                "INSERT INTO incidents SELECT ?, kind, ?, ?, ?, ?, ?, ends_at + 86400, ?, state, 'new', NULL, 0, ?"
+                "INSERT INTO incidents SELECT ?, kind, ?, ?, ?, ?, ?, ends_at + 86400, ?, state, 'new', NULL, 0, ?, ?"
                 " FROM incidents WHERE id = ?",
                 *(
                     id_,
@@ -69,14 +70,13 @@ def fill(state: Path, count: int) -> str:
                     at,
                     DOCUMENT.dump_json(copy).decode(),
                     words,
+                    note,
                     source,
                 ),
             )
             store.query("INSERT INTO events VALUES (NULL, ?, 2, ?, 0, NULL, '')", id_, at)
-            if number % 10 == 0:
-                store.audit.write(
-                    "analyst", "note", id_, note=f"Ticket {number}: asked the owner of {attacker}"
-                )
+            if note:
+                store.audit.write("analyst", "note", id_, note=note)
     store.query("PRAGMA wal_checkpoint(TRUNCATE)")
     return str(originals[0][0])
 

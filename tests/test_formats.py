@@ -16,6 +16,7 @@ from flowsight.service import demo as office
 from flowsight.service.flow_by_flow import flow_network, verdicts_alone
 from flowsight.service.flow_scores import SCALE
 from flowsight.service.hosts.outlook import Outlook
+from flowsight.service.incidents.details import details_of
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.packing import unpack_findings
 from flowsight.service.incidents.schema import MIGRATIONS
@@ -25,9 +26,12 @@ from flowsight.service.live.batches import unpack_batch
 from flowsight.service.live.watch import Watch
 from flowsight.service.pipeline import Analysis
 from flowsight.service.scanning import scan_captures
+from flowsight.service.triage.desk import Desk
+from flowsight.service.triage.listing import Filters, Listing
+from flowsight.service.triage.verdicts import read_verdicts
 
 VERSION_1 = Path(__file__).parent / "formats/1"
-VERSION_2, VERSION_3 = VERSION_1.with_name("2"), VERSION_1.with_name("3")
+VERSION_2, VERSION_3, VERSION_4 = map(VERSION_1.with_name, "234")
 SHARD = 4  # the scanner's
 
 
@@ -114,3 +118,27 @@ def test_parts_of_version_1_still_rank_hosts_and_score_single_flows(tmp_path, de
     scores = verdicts_alone(flow_network(model), flows)["score"] / SCALE
     is_probe = flows["src_lo"] == parse_address(office.SCANNER)[1]
     assert np.median(scores[is_probe]) > 0.9 > 0.5 > np.median(scores[flows["dst_port"] == 443])
+
+
+def test_an_incident_of_version_3_can_be_searched_shown_and_judged(tmp_path, model):
+    shutil.copy(VERSION_3 / "incidents.sqlite", tmp_path)
+    store = Store(tmp_path, Policy(Layout()), lambda: 1_800_000_000)
+    desk, listing = Desk(store), Listing(store)
+    [incident], _ = listing.page(Filters(q="scan refused T1046"), 10, 0)
+    details = details_of(desk.case(incident.id), model)
+    assert (incident.triage, details.frame, details.activity[0].flows) == ("new", None, incident.flows)
+    desk.decide(incident.id, "false", "analyst")
+    assert [entry.kind for entry in store.rules.entries(store.now())] == ["port_scan"]
+
+
+def test_a_site_of_version_4_keeps_its_verdicts_entries_and_audit_trail(tmp_path, model):
+    """10.0.0.1's scan was marked false, and 10.0.1.0/24 is allowed. The findings are scans by both, and a third."""
+    shutil.copy(VERSION_4 / "incidents.sqlite", tmp_path)
+    store = Store(tmp_path, Policy(Layout()), lambda: 1_800_000_060)
+    [new] = store.apply(unpack_findings((VERSION_4 / "findings").read_bytes()))
+    assert new.attacker == "10.0.2.5" and details_of(Desk(store).case(new.id), model).frame.drivers
+    assert all(entry.hits for entry in store.rules.entries(store.now()))
+    assert [action.action for action in store.audit.latest(9)] == ["entry_added", "entry_added", "false"]
+    [verdict] = read_verdicts(tmp_path)
+    assert (verdict.state, verdict.exhibits[0].members.sum()) == ("false", 50)
+    assert [each.id for each in Listing(store).page(Filters(q="inventory"), 9, 0)[0]] == [verdict.incident]

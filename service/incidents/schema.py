@@ -47,11 +47,13 @@ MIGRATIONS = [
     """,
     # Triage, the allow-list, the audit trail and verdicts' frames. An incident's row is long, so lists read an index
     # alone. ``opened`` is the event that it last opened with, and ``entry`` the one that allowed it.
+    # ``words`` and ``notes`` are what a search looks through.
     """
     ALTER TABLE incidents ADD COLUMN triage TEXT NOT NULL DEFAULT 'new';
     ALTER TABLE incidents ADD COLUMN entry TEXT;
     ALTER TABLE incidents ADD COLUMN opened INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE incidents ADD COLUMN words TEXT NOT NULL DEFAULT '';
+    ALTER TABLE incidents ADD COLUMN notes TEXT NOT NULL DEFAULT '';
     UPDATE incidents SET words = id || ' ' || attacker || ' ' || victim || ' ' || kind
         || ' ' || json_extract(document, '$.technique') || ' ' || json_extract(document, '$.reasons[0]');
     DROP INDEX incidents_by_update;
@@ -59,7 +61,7 @@ MIGRATIONS = [
     DROP INDEX incidents_by_attacker;
     DROP INDEX incidents_by_victim;
     CREATE INDEX incidents_listed ON incidents (
-        updated_at DESC, id, triage, severity, kind, ends_at, last_seen, attacker, victim, words
+        updated_at DESC, id, triage, severity, kind, ends_at, last_seen, attacker, victim, words, notes
     );
     CREATE INDEX incidents_by_end ON incidents (ends_at, kind, severity, last_seen, id);
     CREATE INDEX incidents_by_attacker ON incidents (attacker, last_seen, ends_at);
@@ -74,7 +76,6 @@ MIGRATIONS = [
         incident TEXT, entry TEXT, note TEXT
     );
     CREATE INDEX audit_by_incident ON audit (incident);
-    CREATE INDEX audit_notes ON audit (incident, note) WHERE note IS NOT NULL AND entry IS NULL;
     CREATE TABLE verdicts (
         number INTEGER PRIMARY KEY, incident TEXT NOT NULL, opened INTEGER NOT NULL, triage TEXT NOT NULL,
         state BLOB NOT NULL, UNIQUE (incident, opened)

@@ -64,6 +64,8 @@ class Desk:
         with self._change():
             case = self.case(incident)
             self._audit.write(by, state or "note", incident, note=note)
+            if note:
+                self._query("UPDATE incidents SET notes = notes || ' ' || ? WHERE id = ?", note, incident)
             if not state:
                 return
             verdict, now = Triage(state), self._store.now()

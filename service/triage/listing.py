@@ -21,7 +21,6 @@ from flowsight.service.triage.states import Triage
 MAX_TERMS = 6
 _CHUNK = 500
 _LISTED = "incidents INDEXED BY incidents_listed"
-_NOTED = "SELECT incident FROM audit WHERE note IS NOT NULL AND entry IS NULL AND note LIKE ? ESCAPE '\\'"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +56,7 @@ def _term(term: str) -> tuple[str, tuple[str, ...]]:
     with contextlib.suppress(ValueError):
         return "? IN (attacker, victim)", (str(ip_address(term)),)
     pattern = "%" + re.sub(r"[\\%_]", r"\\\g<0>", term) + "%"
-    return f"(words LIKE ? ESCAPE '\\' OR id IN ({_NOTED}))", (pattern, pattern)
+    return "(words LIKE ? ESCAPE '\\' OR notes LIKE ? ESCAPE '\\')", (pattern, pattern)
 
 
 def _where(filters: Filters, now: float) -> tuple[str, list[Any]]:
