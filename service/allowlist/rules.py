@@ -1,6 +1,7 @@
 """A rule of the allow-list, as the API and the config file both take it."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Literal, Self
@@ -28,7 +29,7 @@ WITH_PORTS = ("tcp", "udp", "sctp")
 
 def _network(value: object) -> IPv4Network | IPv6Network:
     """Strictly, since 10.0.0.5/8 may be a slip that would silence sixteen million hosts."""
-    network = ip_network(str(value).strip())
+    network = ip_network(re.sub(r"%[^/]*", "", str(value).strip()))  # packets carry no zone
     if isinstance(network, IPv6Network) and network.prefixlen >= 96 and network[0].ipv4_mapped:
         return IPv4Network((network[0].ipv4_mapped, network.prefixlen - 96))
     return network
@@ -40,6 +41,12 @@ def _text(network: IPv4Network | IPv6Network) -> str:
 
 def _word(value: object) -> object:
     return "_".join(value.lower().replace("-", " ").split()) if isinstance(value, str) else value
+
+
+def _no_truth(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it is not a number")
+    return value
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -72,7 +79,7 @@ class Scope(BaseModel):
     protocol: Annotated[Literal["tcp", "udp", "sctp", "icmp", "ipv6_icmp", "igmp"], _IN_ANY_CASE] | None = (
         None
     )
-    port: Annotated[int, Field(ge=0, le=65535)] | None = None
+    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_no_truth)] | None = None
     """The destination's."""
     kind: Annotated[KindName, _IN_ANY_CASE] | None = None
 

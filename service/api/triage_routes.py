@@ -58,7 +58,7 @@ class Decision(BaseModel):
 
 class NewEntry(Rule):
     address: Network | None = None  # type: ignore[assignment]
-    incident: str | None = None
+    incident: Annotated[str, Field(max_length=64)] | None = None
     """Take whatever is left out from this incident's proposal."""
 
     @model_validator(mode="after")

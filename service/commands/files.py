@@ -85,7 +85,7 @@ def scan(
             from flowsight.service.console.dossier import dossier_of
             from flowsight.service.console.page import console_page
 
-            names = [printable(source.name) for source in captures.sources]
+            names = [printable(Path(source.name).name) for source in captures.sources]
             report_draft.write_text(console_page(dossier_of(report, analysis), names).html, "utf-8")
         if scores:
             write_groups(table.groups(analysis), SCORES, scores_draft, format_)

@@ -149,6 +149,7 @@ def test_the_config_file_silences_a_host_in_every_output_of_scan(tmp_path):
         ({"address": "10.0.0.5/8"}, "address: 10.0.0.5/8 has host bits set"),
         ({"address": 5}, "address: '5' does not appear to be"),
         ({"address": "0.0.0.0/0"}, "it would allow everything"),
+        ({"port": True}, "port: it is not a number"),
         ({"reason": " "}, "reason: "),
         ({"prot": 22}, "prot: Extra inputs"),
         ({"protocol": "icmp", "port": 8}, "icmp has no ports"),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import signal
 import time
 
@@ -58,6 +59,13 @@ def test_mistakes_are_refused_with_their_cause_and_change_nothing(server):
     ]:
         assert response.status_code == status and cause in response.text
     assert server.http.get("/v1/audit").json() == before
+
+
+@pytest.mark.parametrize("name", ["incident", "address", "peer", "reason", "kind", "expires", "\ud800"])
+@pytest.mark.parametrize("value", ["\ud800", float("nan")])
+def test_half_a_character_or_no_number_is_bad_input(server, name, value):
+    body, headers = json.dumps(RULE | {name: value}), {"Content-Type": "application/json"}
+    assert server.http.post("/v1/allowlist", content=body, headers=headers).status_code == 422
 
 
 def test_notes_and_names_stay_text_in_exports(server):

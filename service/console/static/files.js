@@ -58,9 +58,9 @@ function uploadPage() {
   ];
 }
 
-function coverageCard({ coverage, model, threshold, allowed }) {
+function coverageCard({ coverage, model, threshold, allowed, notes }) {
   const listed = (counts) => Object.entries(counts).map(([name, count]) => `${words(name)}: ${number(count)}`).join("; ");
-  const passedOver = Object.entries(coverage.counters).filter(([name, count]) => count && /^(evicted|dropped|early|excused|attack)_/.test(name));
+  const alike = Object.entries(given.titles).map(([kind, title]) => [title, coverage.counters[`attack_flows_${kind}`]]);
   return card(
     "What was covered",
     facts({
@@ -68,9 +68,10 @@ function coverageCard({ coverage, model, threshold, allowed }) {
       "To (UTC)": coverage.last_seen && when(coverage.last_seen),
       Model: [h("code", {}, model), ` at ${threshold}`],
       "Skipped packets": listed(coverage.skipped_packets) || "None",
-      "Also counted": listed(Object.fromEntries(passedOver)),
+      "Flows like an attack": listed(Object.fromEntries(alike.filter(([, count]) => count))),
       "Findings allowed": listed(allowed),
     }),
+    notes.map((note) => h("p", { class: "banner warn" }, capital(note))),
     hint("Flowsight reads no packet contents, so no incidents does not mean clean."),
   );
 }

@@ -39,7 +39,7 @@ function siteTiles(posture, status) {
       open.map((severity) => `${number(posture.open_incidents[severity])} ${severity}`).join(", ") || "None now",
     ),
     tile("Not yet looked at", h("a", { href: "#/incidents?view=new" }, number(status.untriaged)), "Open or ended"),
-    tile("Healthy sensors", running.length ? `${running.filter((sensor) => sensor.state === "up").length} of ${running.length}` : "None runs", `Model ${status.model}`),
+    tile("Healthy sensors", running.length ? `${running.filter((sensor) => sensor.state === "up").length} of ${running.length}` : "None", running.length ? `Model ${status.model}` : "No traffic is being watched"),
   );
 }
 
