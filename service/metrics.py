@@ -125,14 +125,16 @@ PARTS = {
         "inference_frames_total": Declared("Frames or graphs run through the network"),
         "inference_batches_total": Declared("Batches that they were run in"),
         "inference_waiting_frames": Declared("Frames or graphs admitted and not yet answered"),
-        "model_refused": Declared("1 while the checkpoint on disk cannot be loaded and an older one serves"),
     },
     "http": {
         "dropped_connections_total": Declared(
             "HTTP connections closed at a limit", {"reason": ("too_many", "too_slow", "head_too_large")}
         )
     },
-    "model": {"model_info": Declared("The checkpoint in use", {"hash": ()})},
+    "model": {
+        "model_info": Declared("The checkpoint in use", {"hash": ()}),
+        "model_refused": Declared("1 while the checkpoint on disk cannot be loaded and an older one serves"),
+    },
 }
 ROLES = {
     "serve": ("buffer", "detection", "site", "score", "inference", "model", "http"),

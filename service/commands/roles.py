@@ -127,15 +127,21 @@ def run_worker(
     model: Path | None,
     threshold: float | None,
 ) -> None:
-    with Lifecycle() as life:
-        metrics, local = Metrics("worker"), load_model(model)
-        streams = Streams(redis, metrics)
-        current = InferenceClient(inference, tokens.full).current_model if inference else lambda: local
+    with Lifecycle() as life, contextlib.ExitStack() as running:
+        metrics, load = Metrics("worker"), functools.partial(load_model, model)
+        streams, local = Streams(redis, metrics), Versions(load(), metrics)
+        current = (
+            InferenceClient(inference, tokens.full).current_model
+            if inference
+            else lambda: local.current.model
+        )
         worker = Worker(streams, lambda: current().at(threshold), metrics, life)
         streams.check()
-        warm_up(local)  # or compiling would outlast the first leases
-        with _probes(port, tokens, metrics, lambda: worker.is_ready, life):
-            worker.run()
+        warm_up(local.current.model)  # or compiling would outlast the first leases
+        if model and not inference:
+            running.enter_context(life.thread(functools.partial(local.follow, model, load)))
+        running.enter_context(_probes(port, tokens, metrics, lambda: worker.is_ready, life))
+        worker.run()
 
 
 def run_inference(port: socket.socket, tokens: Tokens, device: str, model: Path | None) -> None:

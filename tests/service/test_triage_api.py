@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import shutil
 import signal
 import time
 
@@ -10,9 +12,10 @@ import httpx
 import pytest
 from scenes import recorded
 from services import Services, until
-from sites import READ, TOKEN, guarded, post, scan_by, scanned_by
+from sites import FULL, READ, TOKEN, guarded, post, scan_by, scanned_by
 from support import run
 
+from flowsight.models.checkpoint import SHIPPED, read_checkpoint
 from flowsight.service.api.access import SESSION_SECONDS, Tokens, start_session
 from flowsight.service.live.sensors import Sensors, Tidings
 
@@ -170,3 +173,48 @@ def test_a_sensor_s_rates_troubles_and_silence_are_told():
     )
     sensors.hear(each, 40)
     assert sensors.health(40)[0].state == "silent"
+
+
+def test_every_page_and_change_works_once_monitor_has_dropped_root(services):
+    if os.geteuid():
+        pytest.skip("capturing needs root")
+    sensor = ["-i", "lo", "--filter", "udp port 9", "--user", "nobody", "--name", "edge"]
+    server = services.flowsight("monitor", *sensor, FLOWSIGHT_TOKEN=TOKEN).ready()
+    server.http.headers.update(FULL)
+    post(server, scan_by())
+    incident = f"incidents/{until(server.incidents)[0]['id']}"
+    for path, body in [
+        ("session", {"name": "analyst"}),
+        ("allowlist", RULE | {"expires": "2999-01-01T00:00:00+01:00"}),
+        (f"{incident}/triage", {"triage": "false", "note": "ours"}),
+    ]:
+        server.http.post(f"/v1/{path}", json=body).raise_for_status()
+    server.http.post("/v1/report", content=recorded(scan_by("10.0.0.1"))).raise_for_status()
+    pages = [
+        f"{incident}/details",
+        "incidents.csv?q=ours",
+        "audit.json",
+        "allowlist",
+        "hosts/192.168.1.66",
+        "posture",
+    ]
+    for path in pages:
+        server.http.get(f"/v1/{path}").raise_for_status()
+    sensors = server.http.get("/v1/status").json()["sensors"]
+    assert [(each["name"], each["interfaces"]) for each in sensors] == [("edge", ["lo"]), ("127.0.0.1", [])]
+
+
+def test_serve_and_a_worker_follow_their_checkpoint_and_outlive_a_damaged_one(services, tmp_path):
+    folder, redis = shutil.copytree(SHIPPED, tmp_path / "model"), services.redis()
+    roles = [
+        services.flowsight(role, "--model", folder, "--redis", redis.url) for role in ("serve", "worker")
+    ]
+    server, _ = (role.ready() for role in roles)
+    manifest = (folder / "manifest.json").read_text()
+    (folder / "manifest.json").write_text(manifest[:100])
+    until(lambda: all(role.metric("model_refused") for role in roles))
+    assert "cannot be loaded" in " ".join(server.http.get("/v1/status").json()["troubles"])
+    (folder / "manifest.json").write_text(manifest + "\n")
+    changed = read_checkpoint(folder).hash
+    until(lambda: all(role.metric("model_info", hash=changed) for role in roles))
+    assert scanned_by(server, "10.0.0.1")["model"] == changed
