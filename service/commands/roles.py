@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import socket
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +26,7 @@ from flowsight.service.live.batches import Batch
 from flowsight.service.live.buffer import BATCH_ROWS, Buffer
 from flowsight.service.live.privileges import account, become
 from flowsight.service.live.sensor import CaptureSettings, Sensor
-from flowsight.service.live.sensors import Way, tidings_of
+from flowsight.service.live.sensors import tidings_of
 from flowsight.service.live.warm_up import warm_up
 from flowsight.service.metrics import Metrics
 from flowsight.service.transport.layout import Streams
@@ -52,11 +51,9 @@ def _probes(
 
 
 def _announcing(
-    name: str, way: Way, streams: Streams, metrics: Metrics, life: Lifecycle
+    name: str, interfaces: Sequence[str], streams: Streams, metrics: Metrics, life: Lifecycle
 ) -> contextlib.AbstractContextManager[None]:
-    return life.thread(
-        functools.partial(announce, streams, lambda: tidings_of(name, way, metrics, time.time()))
-    )
+    return life.thread(functools.partial(announce, streams, lambda: tidings_of(name, interfaces, metrics)))
 
 
 def run_agent(
@@ -83,7 +80,7 @@ def run_agent(
         with (
             probes,
             life.thread(streams.keep_checking),
-            _announcing(name, "interface", streams, metrics, life),
+            _announcing(name, capture.interfaces, streams, metrics, life),
             life.thread(functools.partial(buffer.feed, publisher.send)),
             life.thread(sensor.collect),
         ):
@@ -107,7 +104,7 @@ def replay(
         streams.check()
         with (
             _probes(port, tokens, metrics, lambda: streams.health.is_up, life),
-            _announcing(name, "replay", streams, metrics, life),
+            _announcing(name, (), streams, metrics, life),
             reading(captures, life.stop),
         ):
             for flows in meter.flows(captures):

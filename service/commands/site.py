@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import socket
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -157,7 +156,7 @@ def run_site(
         site.start_outputs(running)
         start(
             site.sample_sensors,
-            sensor and (lambda: tidings_of(settings.name, "interface", metrics, time.time())),
+            capture and functools.partial(tidings_of, settings.name, capture.interfaces, metrics),
         )
         if _can_follow(settings):
             start(versions.follow, settings.model, settings.load_model)

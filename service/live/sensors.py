@@ -1,7 +1,9 @@
 """How the site's sensors are doing, and the traffic that they see. None of it is stored."""
 
 import threading
+import time
 from collections import OrderedDict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
@@ -40,10 +42,15 @@ class Tidings:
         return " ".join([self.way, self.name, *sorted(self.interfaces)])
 
 
-def tidings_of(name: str, way: Way, metrics: Metrics, now: float) -> Tidings:
-    interfaces = {interface: bool(is_up) for (interface,), is_up in metrics.series("interface_up").items()}
+def tidings_of(name: str, interfaces: Sequence[str], metrics: Metrics) -> Tidings:
+    """This process's own. Without interfaces it is replaying."""
+    links = metrics.series("interface_up")
     return Tidings(
-        name[:MAX_NAME], way, now, {each: metrics.get(f"{each}_total") for each in _COUNTS}, interfaces
+        name[:MAX_NAME],
+        "interface" if interfaces else "replay",
+        time.time(),
+        {each: metrics.get(f"{each}_total") for each in _COUNTS},
+        {each: bool(links.get((each,), True)) for each in interfaces},
     )
 
 
