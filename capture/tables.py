@@ -35,12 +35,12 @@ def transpose(records: Array, words: Array, columns: Array, first_row: int) -> N
                 target[np.uint64(first_row + row)] = records[np.uint64(row), word]
 
 
-class Groups:
-    """Gathers flows into groups of rows. Each shares its memory with the next: write it out before going on."""
+class _Columns:
+    """Room for a group of rows, column by column."""
 
-    def __init__(self, rows: int = GROUP_ROWS, columns: Sequence[Column] = COLUMNS) -> None:
-        self._rows, self._columns, self._filled = rows, columns, 0
-        self.schema = SCHEMA if columns is COLUMNS else pa.schema(SCHEMA.field(c.heading) for c in columns)
+    def __init__(self, rows: int, columns: Sequence[Column] = COLUMNS) -> None:
+        self._columns, self.filled = columns, 0
+        self._schema = SCHEMA if columns is COLUMNS else pa.schema(SCHEMA.field(c.heading) for c in columns)
         self._texts = np.empty((len(_TEXT_FIELDS), rows * MAX_TEXT), np.uint8)
         self._offsets = np.zeros((len(_TEXT_FIELDS), rows + 1), np.int32)
         self._numbers: dict[str, Array] = {}
@@ -54,36 +54,43 @@ class Groups:
             self._blocks.append((word, places, block))
             self._numbers.update(zip(fields, block, strict=True))
 
-    def add(self, flows: Array) -> Iterator[pa.RecordBatch]:
-        """Yields full groups only; ``drain`` gives the rest."""
-        while len(part := flows[: self._rows - self._filled]):
-            write_texts(part, self._texts, self._offsets, self._filled)
-            for word, places, block in self._blocks:
-                transpose(part.view(word).reshape(len(part), -1), places, block, self._filled)
-            flows, self._filled = flows[len(part) :], self._filled + len(part)
-            if self._filled == self._rows:
-                yield from self.drain()
+    def add(self, flows: Array) -> None:
+        write_texts(flows, self._texts, self._offsets, self.filled)
+        for word, places, block in self._blocks:
+            transpose(
+                flows.view(word).reshape(len(flows), FLOW.itemsize // word.itemsize),
+                places,
+                block,
+                self.filled,
+            )
+        self.filled += len(flows)
 
-    def drain(self) -> Iterator[pa.RecordBatch]:
-        if not self._filled:
-            return
+    def take(self) -> pa.RecordBatch:
         arrays = []
-        for column, field in zip(self._columns, self.schema, strict=True):
+        for column, field in zip(self._columns, self._schema, strict=True):
             if column.type == "text":
                 at = _TEXT_FIELDS.index(column.field)
                 parts = [self._offsets[at], self._texts[at]]
             else:
                 parts = [self._numbers[column.field]]
-            arrays.append(pa.Array.from_buffers(field.type, self._filled, [None, *map(pa.py_buffer, parts)]))
-        self._filled = 0
-        yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+            arrays.append(pa.Array.from_buffers(field.type, self.filled, [None, *map(pa.py_buffer, parts)]))
+        self.filled = 0
+        return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
 
 
 def row_groups(batches: Iterable[Array], rows: int = GROUP_ROWS) -> Iterator[pa.RecordBatch]:
-    groups = Groups(rows)
+    """Groups take turns in two buffers: one can be written out while the next is made, but no later."""
+    columns, spare = _Columns(rows), _Columns(rows)
     for flows in batches:
-        yield from groups.add(flows)
-    yield from groups.drain()
+        while len(flows):
+            room = rows - columns.filled
+            columns.add(flows[:room])
+            flows = flows[room:]
+            if columns.filled == rows:
+                yield columns.take()
+                columns, spare = spare, columns
+    if columns.filled:
+        yield columns.take()
 
 
 def to_table(flows: Array, columns: Sequence[Column] = COLUMNS) -> pa.Table:
@@ -91,8 +98,9 @@ def to_table(flows: Array, columns: Sequence[Column] = COLUMNS) -> pa.Table:
 
     ``columns`` must include Timestamp.
     """
-    groups = Groups(max(len(flows), 1), columns)
-    table = pa.Table.from_batches(groups.add(flows), groups.schema)
+    group = _Columns(len(flows), columns)
+    group.add(flows)
+    table = pa.Table.from_batches([group.take()])
     if not flows["marks"].any():
         return table
     if (flows["marks"] & COARSE).any():

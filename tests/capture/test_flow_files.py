@@ -37,7 +37,7 @@ def test_csv_lines_are_arrows_for_any_number(tmp_path_factory, numbers, random):
 
 
 def test_both_formats_hold_every_flow_in_order_across_groups(demo, tmp_path):
-    flows = flows_of(demo, "cicflowmeter").take(np.arange(GROUP_ROWS + 700), mode="wrap")
+    flows = flows_of(demo, "cicflowmeter").take(np.arange(3 * GROUP_ROWS + 700), mode="wrap")
     for format_ in ("csv", "parquet"):
         assert write_flow_file(np.array_split(flows, 40), tmp_path / format_, format_) == len(flows)
     assert (tmp_path / "csv").read_bytes() == by_arrow(flows, tmp_path / "arrow")
