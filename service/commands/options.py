@@ -3,24 +3,26 @@
 import functools
 import os
 import platform
-import re
-import tomllib
 from collections.abc import Callable
-from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from flowsight.capture.errors import InputError
+from flowsight.service.commands.config_file import load_config
+from flowsight.service.commands.values import (
+    HostRole,
+    Judge,
+    NetworkList,
+    OutputPath,
+    Rules,
+    Words,
+    token,
+    url,
+)
 from flowsight.service.incidents.home import PRIVATE_NETWORKS, Allowlist, Layout, Role
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-
-
-class OutputPath(click.Path):
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        return super().convert("/dev/stdout" if value == "-" else value, param, ctx)
 
 
 FILE = OutputPath(dir_okay=False, readable=False, path_type=Path)
@@ -33,112 +35,12 @@ def option(*names: str, **settings: Any) -> Callable[[_Command], _Command]:
     return click.option(*names, envvar=variable, show_envvar=True, **settings)
 
 
-class NetworkList(click.ParamType):  # type: ignore[type-arg]
-    name = "CIDR,..."
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[IPv4Network | IPv6Network, ...]:
-        text = value if isinstance(value, str) else ",".join(map(str, value))
-        try:
-            return tuple(ip_network(part, strict=False) for part in re.findall(r"[^,;\s]+", text))
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
-class HostRole(click.ParamType):  # type: ignore[type-arg]
-    name = "ROLE=CIDR"
-    envvar_list_splitter = ","
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[Role, IPv4Network | IPv6Network]:
-        role, _, hosts = (part.strip() for part in value.partition("="))
-        if role.lower() not in list(Role):
-            self.fail(f"{value!r} is not ROLE=CIDR with one of {', '.join(Role)}", param, ctx)
-        try:
-            return Role(role.lower()), ip_network(hosts, strict=False)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
-class Rules(click.ParamType):  # type: ignore[type-arg]
-    name = "TOML"
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> Allowlist:
-        from flowsight.service.allowlist.rules import read_rules
-
-        try:
-            given = tomllib.loads(f"allow = {value}")["allow"] if isinstance(value, str) else value
-            return Allowlist(read_rules(given if isinstance(given, list) else [given]))
-        except (tomllib.TOMLDecodeError, InputError) as error:
-            self.fail(str(error), param, ctx)
-
-
-class Judge(click.Choice[str]):
-    envvar_list_splitter = ","
-
-    def __init__(self) -> None:
-        super().__init__(
-            [f"{part}={by}" for part in ("hosts", "stage", "posture") for by in ("rule", "network")], False
-        )
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        return tuple(super().convert(value.replace(" ", ""), param, ctx).split("="))
-
-
-class Words(click.types.StringParamType):
-    """For an option that may be repeated: in a variable, commas separate the values."""
-
-    envvar_list_splitter = ","
-
-
-def _keys(command: click.Command) -> dict[str, str]:
-    """From an option's key in the file to its parameter's name."""
-    options = (each for each in command.params if isinstance(each, click.Option) and each.expose_value)
-    return {each.opts[-1].removeprefix("--").replace("-", "_"): str(each.name) for each in options}
-
-
-def _settings(table: dict[str, Any], known: set[str], where: str) -> dict[str, Any]:
-    """Values become text, so that they are checked just as the command line's are."""
-    settings = {key.lower().replace("-", "_"): value for key, value in table.items()}
-    if unknown := sorted(settings.keys() - known):
-        raise click.BadParameter(
-            f"{where} has the unknown key {unknown[0]!r}; its keys are {', '.join(sorted(known))}"
-        )
-    return {
-        key: value if key == "allow" else ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        for key, value in settings.items()
-    }
-
-
-def _load_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
-    """Top-level keys apply to every command that has the option, and a command's own table overrides them."""
-    if path is None:
-        return
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise click.BadParameter(f"cannot read {path}: {error}") from error
-    root = context.find_root().command
-    assert isinstance(root, click.Group)
-    keys = {name: _keys(command) for name, command in root.commands.items()}
-    commands = [name for name, table in document.items() if name.lower() in keys and isinstance(table, dict)]
-    tables = {name.lower(): document.pop(name) for name in commands}
-    own = {name: _settings(table, set(keys[name]), f"[{name}] in {path}") for name, table in tables.items()}
-    shared = _settings(document, {key for each in keys.values() for key in each}, str(path))
-    name = str(context.command.name)
-    values = {
-        keys[name][key]: value for key, value in (shared | own.get(name, {})).items() if key in keys[name]
-    }
-    repeatable = {each.name for each in context.command.params if each.multiple}
-    context.default_map = {
-        key: value.split(",") if key in repeatable else value for key, value in values.items()
-    }
-
-
 config = option(
     "--config",
     type=click.Path(dir_okay=False, path_type=Path),
     is_eager=True,
     expose_value=False,
-    callback=_load_config,
+    callback=load_config,
     help="A TOML file of options.",
 )
 model = option("--model", type=FOLDER, help="A checkpoint to use in place of the shipped one.")
@@ -220,16 +122,6 @@ learning = several(
 )
 
 
-def _token(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
-    return (value or "").strip() or None
-
-
-def _url(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
-    if value and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", value, re.IGNORECASE):
-        raise click.BadParameter("it must be like https://HOST or http://HOST:PORT/PATH")
-    return value and value.rstrip("/")
-
-
 def listen(default: str | None, purpose: str = "") -> Callable[[_Command], _Command]:
     return several(
         option(
@@ -240,12 +132,12 @@ def listen(default: str | None, purpose: str = "") -> Callable[[_Command], _Comm
         ),
         option(
             "--token",
-            callback=_token,
+            callback=token,
             help="Guards all but the health checks. Prefer the variable: other users can see a command line.",
         ),
         option(
             "--read-token",
-            callback=_token,
+            callback=token,
             help="A second token, for viewers and scrapers, that changes nothing.",
         ),
     )
@@ -323,7 +215,7 @@ site = several(
     ),
     option(
         "--external-url",
-        callback=_url,
+        callback=url,
         metavar="URL",
         help="Where analysts reach the console, for the links in alerts. By default, the address listened on.",
     ),

@@ -129,15 +129,17 @@ class Normal:
         crowded = {kind for kind in set(kinds) if kinds.count(kind) >= MANY}
         return dict.fromkeys(crowded, peaks[allowed][1]) if len(peaks) > allowed else {}
 
-    def served_roles(self, host: str, condition: str) -> set[Role]:
+    def served_roles(self, host: str, however_new: bool = False) -> set[Role]:
         served = self._query(
-            f"SELECT service FROM habits WHERE host = ? AND detector = 'serving' AND {condition}", host
+            f"SELECT service FROM habits WHERE host = ? AND detector = 'serving' AND (? OR {TRUSTED})",
+            host,
+            however_new,
         )
         return {_SERVED[service] for (service,) in served if service in _SERVED}
 
     def suggested_roles(self, host: str, is_home: Callable[[str], bool]) -> set[Role]:
         """A scanner is never suggested: that is what an intruder looks like."""
-        roles = self.served_roles(host, TRUSTED)
+        roles = self.served_roles(host)
         peers = self._query(
             f"SELECT peer FROM habits WHERE host = ? AND detector = 'periodicity' AND {TRUSTED}", host
         )

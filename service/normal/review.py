@@ -140,7 +140,7 @@ class Review:
         """Live, a relay's traffic can be judged before its client's."""
         if incident.last_seen - incident.first_seen >= RELAY_DELAY or not _is_dns(incident):
             return False
-        served = self.normal.served_roles(incident.attacker, "1") if self.normal else set()  # however new
+        served = self.normal.served_roles(incident.attacker, however_new=True) if self.normal else set()
         return Role.RESOLVER in served | self._declared(parse_address(incident.attacker))
 
     def is_echo(self, incident: Incident, others: Iterable[Incident]) -> bool:

@@ -104,7 +104,7 @@ def test_the_overview_and_a_host_s_page_in_light_and_dark(page, server):
     expect(page.get_by_role("link", name=office.TUNNELLER)).to_be_visible()
     picture(page, "hosts")
     page.get_by_role("link", name=office.TUNNELLER).click()
-    for chart in ("Risk over time", "Stages over time"):
+    for chart in ("Risk over time", "Stages over time", "Peers over time"):
         expect(page.get_by_role("img", name=chart)).to_be_visible()
     expect(page.locator(".graph .suspect")).to_contain_text(office.RESOLVER)
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 20, 27)")

@@ -90,6 +90,6 @@ function laneChart(name, spans) {
     return svg("rect", { class: `bar ${span.severity ?? ""}`, ...place }, tip);
   });
   const chart = plot({ name, from, to, labels, bands: true }, bars);
-  chart.style.setProperty("--height", `${34 * labels.length}px`);
+  chart.style.setProperty("--height", `${(labels.length > 6 ? 20 : 34) * labels.length}px`);
   return chart;
 }

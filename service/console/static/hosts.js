@@ -42,20 +42,20 @@ function hostPage(source, _, address) {
     return { host, ...(await source.incidents({ host: host.address, limit: PAGE })) };
   };
   const draw = ({ host, incidents, total }) => {
-    const attackers = incidents
-      .filter((each) => each.victim === host.address && !["false", "authorised"].includes(each.triage))
+    const standing = incidents.filter((each) => !["false", "authorised"].includes(each.triage));
+    const attackers = standing
+      .filter((each) => each.victim === host.address)
       .map((each) => ({ address: each.attacker, note: titleOf(each.kind), isSuspect: true }));
+    const contacts = [
+      ...standing.slice(0, 12).map((each) => ({ ...each, label: each.victim === host.address ? each.attacker : each.victim })),
+      ...host.peers.map((peer) => ({ label: peer.address, first_seen: peer.last_seen, last_seen: peer.last_seen, severity: peer.kind && "high" })),
+    ];
     const stages = host.stages.map((step) => ({ ...step, label: words(step.stage) }));
-    const peers = table(host.peers, {
-      Peer: (peer) => hostLink(source, peer.address),
-      "Looks like": (peer) => (peer.kind ? titleOf(peer.kind) : muted("ordinary")),
-      "Last seen (UTC)": (peer) => when(peer.last_seen),
-    });
     const more = total > PAGE && h("a", { href: `${source.base}/incidents?${queryOf({ q: host.address, view: "all" })}` }, `All ${number(total)}`);
     return [
       heading(host.address, "home" in host && badge(placeOf(host))),
       columns(riskCard(host), card("APT stages", stages.length ? laneChart("Stages over time", stages) : empty("None", "It is the attacker in no incident."))),
-      columns(card("Graph", hostGraph(source, host.address, attackers, peerEnds(host))), host.peers.length > 0 && card("Peers", peers)),
+      columns(card("Graph", hostGraph(source, host.address, attackers, peerEnds(host))), contacts.length > 0 && card("Peers over time", laneChart("Peers over time", contacts), hint("Incidents, and the latest flow to each recent peer."))),
       card(["Incidents", h("span", { class: "choices" }, more)], total ? incidentTable(source, incidents) : empty("None", "No incident names this host.")),
     ];
   };
