@@ -11,7 +11,6 @@ import numpy as np
 from flowsight.capture.meter import Meter
 from flowsight.capture.sources import Captures
 from flowsight.models.features import ROW, to_rows
-from flowsight.models.runtime import load_model
 from flowsight.models.views import shard_bits
 from flowsight.service.api.access import Tokens
 from flowsight.service.api.base import base_app
@@ -125,7 +124,7 @@ def run_worker(
     threshold: float | None,
 ) -> None:
     with Lifecycle() as life, contextlib.ExitStack() as running:
-        metrics, load = Metrics("worker"), functools.partial(load_model, model)
+        metrics, load = Metrics("worker"), functools.partial(load_on, "cpu", model)
         streams, local = Streams(redis, metrics), Versions(load(), metrics)
         current = (
             InferenceClient(inference, tokens.full).current_model

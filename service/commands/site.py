@@ -10,7 +10,7 @@ from pathlib import Path
 from fastapi import FastAPI
 
 from flowsight.capture.errors import ModelError
-from flowsight.models.runtime import Model, load_model
+from flowsight.models.runtime import Model
 from flowsight.service.api.access import TOKEN_FILE, Tokens, local_token
 from flowsight.service.api.base import base_app
 from flowsight.service.api.console_routes import add_console_routes
@@ -24,6 +24,7 @@ from flowsight.service.api.triage_routes import add_triage_routes
 from flowsight.service.flow_by_flow import at_threshold
 from flowsight.service.hosts.networks import site_networks
 from flowsight.service.incidents.store import Policy, Store
+from flowsight.service.inference.devices import load_on
 from flowsight.service.inference.versions import Versions
 from flowsight.service.lifecycle import Lifecycle, log
 from flowsight.service.live.batches import Batch
@@ -64,7 +65,7 @@ class SiteSettings:
     name: str = ""
 
     def load_model(self) -> Model:
-        return at_threshold(load_model(self.model), self.threshold).judging(self.judges)
+        return at_threshold(load_on("cpu", self.model), self.threshold).judging(self.judges)
 
 
 def _api(
