@@ -38,6 +38,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} captures no packets; check its mirror port and filter"
 
+      # Unlike FlowsightDown, it covers agents that Prometheus does not scrape, or no longer discovers.
+      - alert: FlowsightSensorLost
+        expr: max by (job) (flowsight_silent_sensors) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Sensors that stopped reporting without a goodbye: {{ $value }}"
+          description: See /v1/status
+
       - alert: FlowsightInterfaceDown
         expr: flowsight_interface_up == 0
         for: 1m
@@ -108,3 +117,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write to its {{ $labels.output }}"
+
+      # Drift is taken over a day, and a site that is still being learnt has not had one.
+      - alert: FlowsightDrift
+        expr: max by (job) (flowsight_drift) >= 0.5 unless on (job) flowsight_learning == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Traffic is unlike what the model was trained on, so its scores are less sure
+          description: See /v1/status

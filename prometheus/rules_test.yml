@@ -197,3 +197,32 @@ tests:
         exp_alerts:
           - exp_labels: {job: flowsight, severity: warning}
             exp_annotations: {summary: The posture is emergency, description: See /v1/posture}
+  - name: a sensor that stops reporting
+    interval: 1m
+    input_series:
+      - {series: 'flowsight_silent_sensors{job="flowsight", instance="a"}', values: 0 1 0 2x5}
+    alert_rule_test:
+      - {alertname: FlowsightSensorLost, eval_time: 4m}
+      - alertname: FlowsightSensorLost
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: flowsight, severity: critical}
+            exp_annotations:
+              summary: "Sensors that stopped reporting without a goodbye: 2"
+              description: See /v1/status
+  - name: drift that lasts, once the site is learnt
+    interval: 1m
+    input_series:
+      - {series: 'flowsight_drift{job="flowsight", instance="a"}', values: 0.9x69 0.49x69 0.5x69}
+      - {series: 'flowsight_learning{job="flowsight", instance="a"}', values: 1x69 0x139}
+    alert_rule_test:
+      - {alertname: FlowsightDrift, eval_time: 69m}
+      - {alertname: FlowsightDrift, eval_time: 139m}
+      - {alertname: FlowsightDrift, eval_time: 199m}
+      - alertname: FlowsightDrift
+        eval_time: 201m
+        exp_alerts:
+          - exp_labels: {job: flowsight, severity: warning}
+            exp_annotations:
+              summary: Traffic is unlike what the model was trained on, so its scores are less sure
+              description: See /v1/status
