@@ -48,6 +48,8 @@ serviceAccount:
 agent:
   # agent.enabled puts a sensor on every selected node. It needs a namespace that allows the host network.
   enabled: true
+  # agent.imageTag holds agents on another tag than image.tag, so that they can be upgraded last.
+  imageTag: ""
   # agent.interfaces are the nodes' interfaces to capture on. Every selected node must have them all.
   interfaces: [eth0]
   # agent.filter is a tcpdump expression.
@@ -62,6 +64,8 @@ agent:
   nodeSelector: {kubernetes.io/os: linux}
 
 worker:
+  # worker.imageTag holds workers on another tag than image.tag, so that the console can be upgraded first.
+  imageTag: ""
   # worker.replicas share 16 shards, so more than 16 would do nothing.
   replicas: 2
   autoscaling:

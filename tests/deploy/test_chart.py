@@ -1,12 +1,15 @@
 """What the chart renders."""
 
 import json
+import re
 import tomllib
 
 import pytest
 import yaml
 from deploy.tools import CHART, ROOT, attempt, helm, pods, render, selects
 from deploy.value_sets import AUTOSCALING, INGRESS_CONTROLLER, MONITORED, NODES, VALUE_SETS
+
+from flowsight.service.allowlist.rules import read_rules
 
 
 def container(objects, role):
@@ -118,6 +121,19 @@ def test_only_a_changed_config_restarts_pods_and_never_redis():
         "inference",
         "console",
     }
+
+
+def test_workers_and_agents_can_be_held_back_in_an_upgrade():
+    held = {"image": {"tag": "new"}, "worker": {"imageTag": "old"}, "agent": {"imageTag": "old"}}
+    before, after = pods(render({"image": {"tag": "old"}})), pods(render(held))
+    assert {role for role in before if before[role] == after[role]} == {"agent", "worker", "redis"}
+
+
+def test_the_documented_values_render():
+    [text] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
+    objects = render(yaml.safe_load(text))
+    assert {"Ingress", "ServiceMonitor", "PrometheusRule"} <= {kind for kind, _ in objects}
+    assert read_rules(tomllib.loads(objects["ConfigMap", "flowsight"]["data"]["flowsight.toml"])["allow"])
 
 
 def test_network_policies_admit_each_client_and_no_other():

@@ -74,6 +74,15 @@ def test_nothing_is_published_beyond_loopback_or_holds_more_than_it_needs(clone)
     assert all(volume["read_only"] and Path(volume["source"]).exists() for volume in mounts)
 
 
+def test_the_documented_override_adds_to_the_services(clone):
+    configure(clone, "lo")
+    [text] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/compose.md").read_text(), re.DOTALL)
+    (clone / "compose.override.yaml").write_text(text)
+    services = resolved(clone)["services"]
+    assert services["inference"]["build"]["target"] == "cuda"
+    assert {"/mnt/model", "/var/lib/flowsight"} <= {each["target"] for each in services["console"]["volumes"]}
+
+
 def test_grafana_is_pointed_at_the_dashboard_and_at_prometheus(clone):
     configure(clone, "lo")
     grafana = resolved(clone)["services"]["grafana"]

@@ -1,5 +1,7 @@
+{{/* (list $ TAG), where an empty tag is the release's. */}}
 {{- define "flowsight.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $root := first . -}}
+{{ $root.Values.image.repository }}:{{ last . | default $root.Values.image.tag | default $root.Chart.AppVersion }}
 {{- end }}
 
 {{/* What the Restricted Pod Security Standard asks of a container, and a read-only root. */}}
@@ -32,8 +34,9 @@ capabilities: {drop: [ALL]}
 {{- $role := last . }}
 {{- $own := get $root.Values $role | default dict -}}
 metadata:
+  {{- /* No version among them, or every upgrade would restart Redis and the roles that are held back. */}}
   labels:
-    {{- merge (include "flowsight.labels" . | fromYaml) ($own.podLabels | default dict) | toYaml | nindent 4 }}
+    {{- merge (include "flowsight.selector" . | fromYaml) ($own.podLabels | default dict) | toYaml | nindent 4 }}
   annotations:
     {{- if ne $role "redis" }}
     checksum/settings: {{ list $root.Values.config $root.Values.redis.external.url | toJson | sha256sum | quote }}
@@ -122,7 +125,7 @@ A role's pod. Takes a dict of:
   {{- end }}
   containers:
     - name: {{ .role }}
-      image: {{ .image | default (include "flowsight.image" .root) | quote }}
+      image: {{ .image | default (include "flowsight.image" (list .root $own.imageTag)) | quote }}
       imagePullPolicy: {{ $values.image.pullPolicy }}
       args: {{ toJson .args }}
       env:

@@ -4,7 +4,7 @@
 {{- $pod := dict "root" . "role" "inference" "model" true "args" (list "inference" "--device" ($gpu.enabled | ternary "cuda" "cpu")) }}
 {{- $_ := set $pod "tokens" (dict "FLOWSIGHT_TOKEN" "inference-token" "FLOWSIGHT_READ_TOKEN" "metrics-token") }}
 {{- if $gpu.enabled }}
-  {{- $image := empty $gpu.tag | ternary (printf "%s-cuda" (include "flowsight.image" .)) (printf "%s:%s" .Values.image.repository $gpu.tag) }}
+  {{- $image := print (include "flowsight.image" (list . $gpu.tag)) (empty $gpu.tag | ternary "-cuda" "") }}
   {{- $pod = merge $pod (dict "image" $image "resources" $gpu.resources) }}
 {{- end }}
 apiVersion: apps/v1

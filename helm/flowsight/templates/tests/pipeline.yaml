@@ -11,7 +11,7 @@ spec:
   restartPolicy: Never
   containers:
     - name: test
-      image: {{ include "flowsight.image" . | quote }}
+      image: {{ include "flowsight.image" (list . "") | quote }}
       imagePullPolicy: {{ .Values.image.pullPolicy }}
       command: [python, -c, {{ .Files.Get "files/check.py" | toJson }}]
       args: ["http://{{ include "flowsight.fullname" . }}-console:8000"{{ if .Values.agent.enabled }}, --sensors{{ end }}]
