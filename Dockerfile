@@ -5,8 +5,7 @@ FROM python:3.13-slim-bookworm AS base
 # Numba keys its kernels by processor model. "generic" lets those of the build machine serve any other.
 ENV PATH=/opt/flowsight/bin:$PATH \
     NUMBA_CACHE_DIR=/opt/flowsight/kernels \
-    NUMBA_CPU_NAME=generic \
-    ORT_DISABLE_TELEMETRY=1
+    NUMBA_CPU_NAME=generic
 
 FROM base AS build
 WORKDIR /src

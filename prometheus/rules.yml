@@ -97,6 +97,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use Redis"
 
+      # A full Redis takes a little whenever workers free some, so the gauge flickers.
+      - alert: FlowsightRedisFull
+        expr: max by (job) (max_over_time(flowsight_redis_full[2m])) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Redis is at its maxmemory, and refuses flows
+
       - alert: FlowsightInferenceDown
         expr: flowsight_inference_up == 0 and flowsight_redis_up == 1
         for: 1m

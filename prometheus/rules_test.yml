@@ -226,3 +226,15 @@ tests:
             exp_annotations:
               summary: Traffic is unlike what the model was trained on, so its scores are less sure
               description: See /v1/status
+  - name: a Redis that is full again and again, and not one that was for a moment
+    interval: 1m
+    input_series:
+      - {series: 'flowsight_redis_full{job="flowsight", instance="a"}', values: 0 1 0x7 1 0 1 0 1 0}
+    alert_rule_test:
+      - {alertname: FlowsightRedisFull, eval_time: 3m}
+      - {alertname: FlowsightRedisFull, eval_time: 4m}
+      - alertname: FlowsightRedisFull
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {job: flowsight, severity: critical}
+            exp_annotations: {summary: "Redis is at its maxmemory, and refuses flows"}

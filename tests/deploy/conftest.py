@@ -1,5 +1,4 @@
 import os
-import shutil
 
 import pytest
 from deploy.containers import Runtime
@@ -13,9 +12,7 @@ from flowsight.training.lab.network import lab
 @pytest.fixture(scope="session")
 def image(tmp_path_factory):
     need_root()
-    folder = tmp_path_factory.mktemp("image")
-    yield build(os.environ.get("FLOWSIGHT_TEST_TARGET"), folder / "root")
-    shutil.rmtree(folder)
+    return build(os.environ.get("FLOWSIGHT_TEST_TARGET"), tmp_path_factory.mktemp("image") / "root")
 
 
 @pytest.fixture

@@ -93,7 +93,6 @@ def _in_context(name):
 def _copy(sources, target):
     for source in sources:
         if source.is_dir():
-            target.parent.mkdir(parents=True, exist_ok=True)
             output("cp", "-aT", source, target)
         else:
             shutil.copy(source, target)
@@ -116,8 +115,8 @@ def build(target, folder):
             case "COPY" if rest.startswith("--from="):
                 stage, source, place = rest.removeprefix("--from=").split()
                 other = build(stage, folder.with_name(stage))
-                _copy([other.path(source)], image.path(place))
-                shutil.rmtree(other.folder)
+                image.path(place).parent.mkdir(exist_ok=True)
+                other.path(source).rename(image.path(place))
             case "COPY":
                 *sources, place = rest.split()
                 _copy(map(_in_context, sources), image.path(place))
