@@ -19,7 +19,13 @@ from services import program
 DEBIAN = os.environ.get("FLOWSIGHT_TEST_DEBIAN")
 _PATH = "/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin"
 # How this machine reaches its package registries.
-_NETWORK_FILES = ("/etc/hosts", "/etc/resolv.conf", "/etc/pip.conf", "/etc/ssl/certs/ca-certificates.crt")
+_NETWORK_FILES = (
+    "/etc/hosts",
+    "/etc/resolv.conf",
+    "/etc/pip.conf",
+    "/etc/xdg/pip",
+    "/etc/ssl/certs/ca-certificates.crt",
+)
 
 
 @dataclass
