@@ -194,6 +194,11 @@ def settle(flows: Array, dialect: Dialect) -> None:
     scatter(flows)
 
 
+def _require_few(flows: int, max_flows: int) -> None:
+    if flows > max_flows:
+        raise LimitError(f"flow files are limited to {max_flows:,} flows; split this one")
+
+
 def read_cells(
     headings: list[str], blocks: Iterator[Cells], every_column: bool = True, max_flows: int = MAX_FLOWS
 ) -> FlowFile:
@@ -201,8 +206,7 @@ def read_cells(
     first = next(blocks, None)
     reading = _Reading(headings, first, every_column)
     for cells in itertools.chain([first] if first else [], blocks):
-        if len(reading.flows) + len(cells.rows) > max_flows:
-            raise LimitError(f"flow files are limited to {max_flows:,} flows; split this one")
+        _require_few(len(reading.flows) + len(cells.rows), max_flows)
         reading.add(cells)
     return reading.finish()
 
@@ -220,6 +224,7 @@ def read_flow_file(
     for each block, and can end the file there.
     """
     with open_flow_table(source, max_bytes) as table:
+        _require_few(table.stated_rows, max_flows)
         names = fields_of(table.names)
         if not every_column:
             dialect = dialect_by_headings(table.names)

@@ -60,6 +60,7 @@ class Table:
     """``names`` are the headings in the file's order, stripped and made distinct."""
 
     names: list[str]
+    stated_rows = 0  # Parquet says how many it has
 
     def __init__(self, max_bytes: int | None) -> None:
         self._max_bytes, self._unpacked = max_bytes, 0
@@ -102,7 +103,7 @@ class _Parquet(Table):
         self._reopen = functools.partial(
             parquet.ParquetFile, file, metadata=self._file.metadata, pre_buffer=False
         )
-        self.names = _distinct(self._file.schema_arrow.names)
+        self.names, self.stated_rows = _distinct(self._file.schema_arrow.names), self._file.metadata.num_rows
         if not is_header(self.names):
             raise NoHeaderError("it has none of the expected columns")
 

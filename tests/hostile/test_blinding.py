@@ -1,10 +1,21 @@
 """Traffic made to hide a scan. It is built in memory, and never sent."""
 
-import itertools
-import struct
-
 import numpy as np
 import pytest
+from floods import (
+    DAY,
+    FLOODED,
+    NS,
+    SCANNER,
+    SECONDS,
+    TARGET,
+    capture_of,
+    flood,
+    in_order,
+    scan,
+    shards_of,
+    syns,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from scapy.layers.inet import IP, TCP, UDP, fragment
@@ -18,13 +29,10 @@ from flowsight.capture.fragments import MAX_DATAGRAMS
 from flowsight.capture.live import LiveMeter
 from flowsight.capture.meter import Meter
 from flowsight.capture.packets import (
-    ACK,
     FIRST_FRAGMENT,
     IPV4_PREFIX,
     LATER_FRAGMENT,
     PACKET,
-    RST,
-    SYN,
     Outcome,
 )
 from flowsight.capture.recording import START
@@ -39,41 +47,6 @@ from flowsight.service.live.watch import Watch
 from flowsight.service.outputs.summary import counter_notes
 from flowsight.service.pipeline import Analysis
 from flowsight.service.scanning import scan_captures
-
-SCANNER, TARGET, FLOODED = "192.168.1.66", "192.168.1.10", "192.168.1.80"
-NS, DAY = 10**9, 86_400
-SECONDS = 600
-
-
-def syns(seconds, src_lo, dst, dst_port):
-    packets = np.zeros(len(seconds), PACKET)
-    packets["time_ns"] = START * NS + np.rint(seconds * NS).astype(np.int64)
-    packets["src_lo"], packets["dst_lo"], packets["dst_port"] = src_lo, parse_address(dst)[1], dst_port
-    packets["src_port"] = 32768 + np.arange(len(packets)) % 28000
-    packets["digest"] = packets["datagram"] = np.arange(len(packets))
-    packets["protocol"], packets["header"], packets["flags"] = 6, 20, SYN
-    return packets
-
-
-def scan(seconds):
-    """A probe at each of these times, and its refusal."""
-    probes = syns(seconds, parse_address(SCANNER)[1], TARGET, 1 + np.arange(len(seconds)))
-    resets = probes.copy()
-    for one, other in itertools.permutations(("src", "dst")):
-        resets[f"{one}_lo"], resets[f"{one}_port"] = probes[f"{other}_lo"], probes[f"{other}_port"]
-    resets["time_ns"], resets["flags"] = probes["time_ns"] + 200_000, RST | ACK
-    return in_order(probes, resets)
-
-
-def flood(hosts, flows_each=1, begin=0, end=SECONDS):
-    numbers = np.arange(hosts * flows_each)
-    seconds = np.sort(np.random.default_rng(0).uniform(begin, end, len(numbers)))
-    return syns(seconds, IPV4_PREFIX | (11 << 24) + numbers // flows_each, FLOODED, 80)
-
-
-def in_order(*parts):
-    packets = np.concatenate(parts, dtype=PACKET)
-    return packets.take(np.argsort(packets["time_ns"], kind="stable"))
 
 
 def report_of(model, packets, max_flows=1 << 19):
@@ -103,12 +76,6 @@ def test_a_fast_scan_is_whole_though_the_flow_table_overflows(model):
     report = report_of(model, packets, max_flows=4096)
     assert scans_in(report) == [(SCANNER, 300)]
     assert any("flow table was full" in note for note in counter_notes(report.coverage.counters))
-
-
-def shards_of(hosts):
-    rows = np.zeros(len(hosts), ROW)
-    rows["src_lo"] = rows["dst_lo"] = hosts
-    return shard_bits(rows)
 
 
 def largest_frame(windows, rows):
@@ -243,15 +210,6 @@ def test_a_flood_of_fragments_is_counted_and_hides_no_scan(model):
     report = report_of(model, in_order(firsts, laters, scan(np.linspace(0, 10, 100))))
     assert scans_in(report) == [(SCANNER, 100)]
     assert report.coverage.counters["orphan_fragments"] == 3 * MAX_DATAGRAMS
-
-
-def capture_of(packets):
-    def frame(packet):
-        ends = (int(packet[end]) & 0xFFFFFFFF for end in ("src_lo", "dst_lo"))
-        ip = struct.pack(">2B3H2BH2I", 0x45, 0, 40, 0, 0, 64, 6, 0, *ends)
-        return ip + struct.pack(">2H8x2B6x", packet["src_port"], packet["dst_port"], 0x50, packet["flags"])
-
-    return pcap([(packet["time_ns"] / NS, frame(packet)) for packet in packets], link_type=101)
 
 
 @pytest.mark.parametrize("place", [0, 1, 100, 198, 199])

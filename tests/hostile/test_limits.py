@@ -58,6 +58,14 @@ def bomb(pack, head, unit, mebibytes=4096):
     return pack(head) + pack(unit * (MEBIBYTE // len(unit))) * mebibytes
 
 
+def repeated_rows():
+    table, file = flows().take(np.zeros(1 << 16, int)), io.BytesIO()
+    with parquet.ParquetWriter(file, table.schema, write_statistics=False) as writer:
+        for _ in range(16):
+            writer.write_table(table)
+    return file.getvalue()
+
+
 def xz_with_a_huge_window():
     """Its block's header asks for 3 GiB."""
     file = bytearray(lzma.compress(pcap([(1, bytes(60))]), preset=0))
@@ -91,6 +99,7 @@ FILES = {
         lambda: as_parquet(with_column("Dst Port", pa.array([[1]]))),
         "neither text nor numbers",
     ),
+    "too many rows": (repeated_rows, "limited to 1,000,000 flows"),
     "a huge block": (
         lambda: bomb(zstd.compress, pcapng([]) + struct.pack("<2I", 6, 1 << 31), b"\0"),
         "damaged",
