@@ -38,7 +38,7 @@ from flowsight.capture.wire import be16, be32, be64, u8
 MAX_HEADERS = 4096
 LONGEST_TCP_HEADER = 60
 IP_IN_IP, IPV6_IN_IP, GRE = 4, 41, 47
-HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION_OPTIONS = 0, 43, 44, 51, 60
+EXTENSIONS = HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION_OPTIONS = 0, 43, 44, 51, 60
 
 
 @inline
@@ -75,8 +75,7 @@ def read_ipv6(data: Array, at: int, end: int, stop: int, packet: Record) -> tupl
         stop = at + length
     for _ in range(MAX_HEADERS):
         extension = packet.protocol
-        is_extension = extension in (HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION_OPTIONS)
-        if not is_extension or packet.fragment == LATER_FRAGMENT:
+        if extension not in EXTENSIONS or packet.fragment == LATER_FRAGMENT:
             return Outcome.DECODED if at <= stop else Outcome.MALFORMED, at, stop, 8 * offset
         if at + 8 > end:
             return Outcome.HEADERS_CUT_SHORT, at, stop, 0

@@ -4,18 +4,38 @@ import ctypes
 import socket
 import struct
 
+from flowsight.capture.decoder import EXTENSIONS
 from flowsight.capture.errors import FlowsightError
+from flowsight.capture.links import IPV6
 
-SNAP_LENGTH = 384  # Geneve with full options around IPv6 and TCP; the kernel copies no more of a packet
+SNAP_LENGTH = 384  # Geneve with full options around IPv6 and TCP; of most packets the kernel copies no more
 _INSTRUCTION = struct.Struct("HBBI")  # code, two jumps, constant
 _RETURN, _SO_ATTACH_FILTER = 0x06, 26
 REJECT_ALL = _INSTRUCTION.pack(_RETURN, 0, 0, 0)
+_LOAD_WORD, _LOAD_BYTE, _JUMP, _JUMP_IF_EQUAL = 0x20, 0x30, 0x05, 0x15
+_ETHER_TYPE, _NETWORK_HEADER = 0xFFFFF000, 0xFFF00000  # Linux's SKF_AD_PROTOCOL and SKF_NET_OFF
+# How an accepted packet ends. Any sender can pad IPv6 with extension headers until the ports are out of sight.
+_KEEP = [
+    (_LOAD_WORD, 0, 0, _ETHER_TYPE),
+    (_JUMP_IF_EQUAL, 0, len(EXTENSIONS) + 1, IPV6),
+    (_LOAD_BYTE, 0, 0, _NETWORK_HEADER + 6),
+    *((_JUMP_IF_EQUAL, len(EXTENSIONS) - at, 0, header) for at, header in enumerate(EXTENSIONS)),
+    (_RETURN, 0, 0, SNAP_LENGTH),
+    (_RETURN, 0, 0, 0xFFFF),
+]
 
 
 def compile_filter(expression: str | None, link_type: int) -> bytes:
     """A tcpdump expression, or None for everything, as a program that keeps only headers."""
-    if not expression:
-        return _INSTRUCTION.pack(_RETURN, 0, 0, SNAP_LENGTH)
+    steps = _libpcap_steps(expression, link_type) if expression else []
+    steps = [
+        (_JUMP, 0, 0, len(steps) - at - 1) if code == _RETURN and k else (code, yes, no, k)
+        for at, (code, yes, no, k) in enumerate(steps)
+    ]
+    return b"".join(_INSTRUCTION.pack(*step) for step in steps + _KEEP)
+
+
+def _libpcap_steps(expression: str, link_type: int) -> list[tuple[int, int, int, int]]:
     from scapy.arch.common import compile_filter as compile_with_libpcap
     from scapy.error import Scapy_Exception
 
@@ -27,10 +47,8 @@ def compile_filter(expression: str | None, link_type: int) -> bytes:
         raise FlowsightError(
             f"{expression!r} is not a filter that libpcap understands; see pcap-filter(7)"
         ) from error
-    steps = _INSTRUCTION.iter_unpack(ctypes.string_at(program.bf_insns, program.bf_len * _INSTRUCTION.size))
-    return b"".join(
-        _INSTRUCTION.pack(code, yes, no, min(k, SNAP_LENGTH) if code == _RETURN else k)
-        for code, yes, no, k in steps
+    return list(
+        _INSTRUCTION.iter_unpack(ctypes.string_at(program.bf_insns, program.bf_len * _INSTRUCTION.size))
     )
 
 

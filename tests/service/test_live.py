@@ -26,6 +26,11 @@ for _ in range(300):
     urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{sys.argv[1]}/{random.randrange(20)}").read()
     time.sleep(random.expovariate(5))
 """
+PADDED = """
+import socket
+options = (socket.IPPROTO_IPV6, socket.IPV6_DSTOPTS, bytes([0, 60, 30, 250, *[0] * 250, 30, 232, *[0] * 232]))
+socket.socket(socket.AF_INET6, socket.SOCK_DGRAM).sendmsg([b"probe"], [options], 0, ("fd77::1", 9999))
+"""
 DATAGRAMS = """
 import socket, sys
 for port in range(int(sys.argv[2])):
@@ -224,6 +229,19 @@ def test_capture_goes_on_after_the_interface_was_down(hosts):
     ip(f"link set {hosts[0].port} up")
     until(ring.is_up)
     until(lambda: datagrams(hosts[1], hosts[0], 1) or len(ring.read()))
+
+
+@pytest.mark.parametrize("expression", [None, "ip6 and not port 1"])
+def test_ports_are_read_behind_a_long_ipv6_extension_header(hosts, expression):
+    for number, host in enumerate(hosts[:2], 1):
+        ip(f"-n {host.namespace} address add fd77::{number}/64 dev eth0 nodad")
+    [[ring]] = started_taps([hosts[0].port], expression, 1, 1 << 20)
+
+    def arrives():
+        subprocess.run(hosts[1].command(sys.executable, "-S", "-c", PADDED), check=True)
+        return (9999, 5) in ring.read()[["dst_port", "payload"]].tolist()
+
+    until(arrives, 20)
 
 
 def made_again(host):
