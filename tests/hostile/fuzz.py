@@ -36,8 +36,8 @@ def run(target, seed, cases, seconds):
                 faults.add(place)
                 print(f"{target.__name__}, input {number}:", traceback.format_exc(-3), file=sys.stderr)
         if not number:
-            end = time.monotonic() + seconds
-        if number + 1 >= cases and time.monotonic() > end:
+            end = time.process_time() + seconds
+        if number + 1 >= cases and time.process_time() > end:
             break
     return counts
 
@@ -46,7 +46,7 @@ def run(target, seed, cases, seconds):
 @click.argument("names", nargs=-1)
 @click.option("--seed", default=0)
 @click.option("--cases", default=200, help="The fewest inputs for each target.")
-@click.option("--seconds", default=0.0, help="The least time for each target.")
+@click.option("--seconds", default=0.0, help="The least CPU time for each target.")
 def main(names, seed, cases, seconds):
     assert numba.config.BOUNDSCHECK, "set NUMBA_BOUNDSCHECK=1"
     faulthandler.enable()

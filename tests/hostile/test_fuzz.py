@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from flowsight.capture import decoder
+from flowsight.models import features
 
 
 def fuzz(*arguments, **variables):
@@ -35,6 +36,7 @@ def test_no_parser_crashes_hangs_or_reads_out_of_bounds():
 
 def test_the_fuzzer_sees_a_read_of_one_byte_too_many(tmp_path):
     folder = shutil.copytree(Path(decoder.__file__).parent, tmp_path / "flowsight/capture")
+    folder.with_name("models").symlink_to(Path(features.__file__).parent)  # kernels' caches read both
     source = (folder / "decoder.py").read_text()
     (folder / "decoder.py").write_text(source.replace("if at + 20 > end:", "if at + 19 > end:"))
     paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
