@@ -24,7 +24,7 @@ SHARD, SCANNERS, MOST_PROBES = 3, 25, 600
 
 
 def in_shard(first: int, count: int) -> Array:
-    hosts = IPV4_PREFIX | first + np.arange(2 * SHARDS * count + 999)
+    hosts = IPV4_PREFIX | first + np.arange((SHARDS + 2) * count + 999)
     return hosts[shards_of(hosts) == 1 << SHARD][:count]
 
 
@@ -61,7 +61,7 @@ def main() -> None:
             spent = cost([FLOWSIGHT, "scan", file.name], repeats=3 if hosts == 10**6 else 1)
         print(f"| {hosts:,} | {spent.cpu:.1f} | {spent.megabytes:.0f} |", flush=True)
     print("\n| Spoofed hosts between two probes | Of one flow each | Of three |\n|---|---|---|")
-    for hosts in (50_000, 200_000, 1_000_000):
+    for hosts in (50_000, 200_000, 500_000):
         print(f"| {hosts:,} | {lost_probes(hosts, 1):g} | {lost_probes(hosts, 3):g} |", flush=True)
 
 
