@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from flowsight.capture.errors import ModelError
 from flowsight.models.features import FEATURE_VERSION, FEATURES
 from flowsight.models.kinds import KINDS
@@ -22,6 +24,7 @@ MANIFEST, WEIGHTS, ENCODER, CLASSIFIER = (
 )
 CALIBRATION = "normal.sqlite"  # optional, and outside the hash: the network is the same with or without it
 REFERENCE = "reference.json"  # likewise: histograms of the training traffic, for drift
+PREVIOUS = "previous"  # a folder of the checkpoints that this one replaced, by hash
 NORMAL = "normal"
 
 
@@ -46,14 +49,23 @@ class Manifest:
 @dataclass(frozen=True)
 class Checkpoint:
     manifest: Manifest
-    hash: str  # of the manifest, and so of everything
+    seal: bytes  # the manifest as it is stored
     files: dict[str, bytes]
     calibration: bytes | None = None
     reference: bytes | None = None
 
+    @property
+    def hash(self) -> str:
+        return _hash(self.seal)
+
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _hash(manifest: bytes) -> str:
+    """Of the manifest, and so of everything."""
+    return digest(manifest)[:16]
 
 
 def _parse_manifest(content: bytes) -> Manifest:
@@ -73,6 +85,10 @@ def _parse_manifest(content: bytes) -> Manifest:
         or not set(manifest.classes[1:]) <= set(KINDS)
     ):
         raise ValueError(f"its classes are not {NORMAL!r} followed by known kinds")
+    if type(manifest.embedding_width) is not int or np.array(manifest.scaler["mean"], float).shape != (
+        len(FEATURES),
+    ):
+        raise ValueError("its embedding width or its scaler is damaged")
     if not 0 < manifest.threshold <= 1:
         raise ValueError("its threshold is not a probability")
     return manifest
@@ -93,10 +109,17 @@ def reading(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise ModelError(f"{folder} is not a checkpoint: {error.filename}: {error.strerror}") from error
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
+    except (json.JSONDecodeError, KeyError, OverflowError, RecursionError, TypeError) as error:
         raise ModelError(f"{folder} is not a checkpoint: its {MANIFEST} is damaged ({error})") from error
     except ValueError as error:
         raise ModelError(f"cannot use the checkpoint {folder}: {error}") from error
+
+
+def read_manifest(folder: Path) -> tuple[Manifest, str]:
+    """With the checkpoint's hash. The other files may be in any state."""
+    with reading(folder):
+        content = (folder / MANIFEST).read_bytes()
+        return _parse_manifest(content), _hash(content)
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
@@ -108,4 +131,4 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             (folder / name).read_bytes() if (folder / name).exists() else None
             for name in (CALIBRATION, REFERENCE)
         )
-    return Checkpoint(manifest, digest(content)[:16], files, calibration, reference)
+    return Checkpoint(manifest, content, files, calibration, reference)

@@ -62,6 +62,6 @@ def unpack_reference(content: bytes) -> Array:
         shares = np.array([[fields["shares"][group][name] for name in COMPARED] for group in GROUPS], float)
         if shares.shape != SHAPE or not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError("it holds no histograms")
-    except (ValueError, KeyError, TypeError) as error:
+    except (KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise ModelError(f"the checkpoint's {REFERENCE} is damaged ({error})") from error
     return shares

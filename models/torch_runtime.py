@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flowsight.capture.jit import Array
-from flowsight.models.checkpoint import CLASSIFIER, ENCODER, WEIGHTS, Checkpoint, Manifest
+from flowsight.models.checkpoint import CLASSIFIER, ENCODER, NORMAL, WEIGHTS, Checkpoint, Manifest
 from flowsight.models.features import FEATURES
 from flowsight.models.graphs import NODES
+from flowsight.models.kinds import Kind
 from flowsight.models.network import MCGCN, WIDTH
 from flowsight.models.parts import NETWORK, PartManifest
 from flowsight.models.runtime import encode_by_size
@@ -90,6 +92,15 @@ def save_checkpoint(network: MCGCN, manifest: Manifest, folder: Path) -> None:
     }
     _export(network.classifier, graph, ["logits"], folder / CLASSIFIER)
     manifest.write(folder)
+
+
+def save_network(
+    network: MCGCN, kinds: Sequence[Kind], threshold: float, provenance: dict[str, Any], folder: Path
+) -> None:
+    """A newly trained network, with the manifest that follows from it."""
+    scaler = {"mean": network.encoder.mean.tolist(), "scale": network.encoder.scale.tolist()}
+    classes = [NORMAL, *(kind.label for kind in kinds)]
+    save_checkpoint(network, Manifest(classes, threshold, WIDTH, scaler, provenance), folder)
 
 
 def save_part(

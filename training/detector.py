@@ -11,10 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from flowsight.models.checkpoint import NORMAL, Manifest
-from flowsight.models.network import WIDTH
 from flowsight.models.runtime import load_model
-from flowsight.models.torch_runtime import save_checkpoint
+from flowsight.models.torch_runtime import save_network
 from flowsight.training.credits import credits_of
 from flowsight.training.fitting import QUICK, Schedule
 from flowsight.training.held_out import write_networks
@@ -47,9 +45,7 @@ def train_detector(
         "schedule": asdict(study.schedule),
         "frames": int(study.examples.usable.sum()),
     } | credits_of(study.captures)
-    scaler = {"mean": network.encoder.mean.tolist(), "scale": network.encoder.scale.tolist()}
-    classes = [NORMAL, *(kind.label for kind in study.kinds)]
-    save_checkpoint(network, Manifest(classes, threshold, WIDTH, scaler, provenance), draft)
+    save_network(network, study.kinds, threshold, provenance, draft)
     taught = set(study.examples.capture[study.examples.right_kinds != 0].tolist())
     untaught = [each.name for at, each in enumerate(study.captures) if each.kinds and at not in taught]
     model = load_model(draft).hash

@@ -51,11 +51,8 @@ def _traces_by_label(model: Model, path: Path, layout: Layout) -> Iterator[Trace
         )
 
 
-def evaluate_checkpoint(
-    data: Sequence[Path], folder: Path | None, threshold: float | None, layout: Layout
-) -> dict[str, Any]:
+def traces_of(model: Model, data: Sequence[Path], layout: Layout) -> list[Trace]:
     """Each path is a manifest, its folder, or a flow file with labels."""
-    model = load_model(folder).at(threshold)
     captures = read_manifests([path for path in data if is_manifest(path)])
     tested = [capture for capture in captures if capture.is_tested]
     traces = [
@@ -66,6 +63,14 @@ def evaluate_checkpoint(
     ]
     if not traces:
         raise InputError("there is nothing to test on: every capture's use is 'train'")
+    return traces
+
+
+def evaluate_checkpoint(
+    data: Sequence[Path], folder: Path | None, threshold: float | None, layout: Layout
+) -> dict[str, Any]:
+    model = load_model(folder).at(threshold)
+    traces = traces_of(model, data, layout)
     outcomes = [judge(each, model.threshold) for each in traces]
     report = {"model": model.hash, "threshold": model.threshold, "totals": summarise(outcomes)}
     taught = read_checkpoint(folder or SHIPPED).manifest.provenance

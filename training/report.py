@@ -98,8 +98,12 @@ def _table(title: str, records: list[Mapping[str, Any]]) -> str:
     return f"<h2>{escape(title)}</h2>\n<table>{headings}{body}</table>\n"
 
 
+def _paragraphs(notes: Iterable[str]) -> Iterator[str]:
+    return (f"<p>{escape(note)}</p>\n" for note in notes)
+
+
 def _recipe_sections(report: dict[str, Any]) -> Iterator[str]:
-    yield from (f"<p>{escape(note)}</p>\n" for note in report["notes"])
+    yield from _paragraphs(report["notes"])
     yield plots.roc(report["roc"], report["scores"]["auc"]) if report["roc"] else ""
     yield plots.confusion(report["confusion_matrix"], report["classes"])
     tables = {"By class": report["per_class"], **report["tables"], "Training": report["training"]}
@@ -120,6 +124,16 @@ def _sections(report: dict[str, Any]) -> Iterator[str]:
         yield _table(title, [{name: each[name] for name in _OF_A_CAPTURE} for each in chosen])
 
 
+def _write(report: dict[str, Any], title: str, lead: str, body: str, folder: Path) -> None:
+    page = (
+        f"<!doctype html>\n<meta charset=utf-8><title>Flowsight report</title><style>{_STYLE}</style>\n"
+        f"<h1>{title}</h1>\n<p>{escape(lead)}</p>\n{body}"
+    )
+    for name, text in (("report.json", json.dumps(report, indent=1) + "\n"), ("report.html", page)):
+        with replacing(folder / name) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+
 def write_report(report: dict[str, Any], folder: Path, kept_as: str | None = None) -> None:
     """Several recipes can fill one checkpoint, so each keeps a copy that the next does not replace."""
     if "recipe" in report:
@@ -131,11 +145,12 @@ def write_report(report: dict[str, Any], folder: Path, kept_as: str | None = Non
             else "Cross-validation"
         )
         sections = _sections(report)
-    page = (
-        f"<!doctype html>\n<meta charset=utf-8><title>Flowsight report</title><style>{_STYLE}</style>\n"
-        f"<h1>{title}</h1>\n<p>{escape(headline(report))}</p>\n{''.join(sections)}"
-    )
-    for name, text in (("report.json", json.dumps(report, indent=1) + "\n"), ("report.html", page)):
-        for place in [folder, *([folder / "reports" / kept_as] if kept_as else [])]:
-            with replacing(place / name) as draft:
-                draft.write_text(text, encoding="utf-8")
+    body = "".join(sections)
+    for place in [folder, *([folder / "reports" / kept_as] if kept_as else [])]:
+        _write(report, title, headline(report), body, place)
+
+
+def write_tables(report: dict[str, Any], lead: str, titles: Mapping[str, str], folder: Path) -> None:
+    """A report of fine-tuning, which has notes and tables only."""
+    tables = (_table(title, report[key]) for key, title in titles.items() if key in report)
+    _write(report, "Fine-tuning", lead, "".join([*_paragraphs(report["notes"]), *tables]), folder)

@@ -10,11 +10,9 @@ from pathlib import Path
 import click
 
 from flowsight.capture.errors import FlowsightError, InputError
-from flowsight.capture.files import replacing
 from flowsight.capture.inputs import Inputs
 from flowsight.capture.meter import Meter
-from flowsight.models.checkpoint import CALIBRATION, MANIFEST, REFERENCE, SHIPPED, WEIGHTS, read_checkpoint
-from flowsight.models.parts import NETWORK, PARTS
+from flowsight.models.checkpoint import CALIBRATION, MANIFEST, SHIPPED, read_checkpoint
 from flowsight.models.runtime import load_model
 from flowsight.service.commands.terminal import reading, report_problems, require_some_input
 from flowsight.service.incidents.home import Layout
@@ -28,13 +26,7 @@ from flowsight.service.normal.inspection import Habit, Overview, overview
 from flowsight.service.normal.normal import Normal
 from flowsight.service.normal.review import Review
 from flowsight.service.outputs.summary import headline, printable
-
-
-def _write(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        if path.name == CALIBRATION and not path.exists():
-            draft.chmod(0o600)  # it says who talks to whom
-        draft.write_bytes(content)
+from flowsight.service.succession import whole, write_files
 
 
 def _listed(title: str, incidents: list[Incident]) -> Iterator[str]:
@@ -71,17 +63,7 @@ def write_calibration(
     if not result.flows:
         raise InputError("the inputs hold no flows to learn from")
     assert result.model.calibration
-    checkpoint = read_checkpoint(source)
-    files = checkpoint.files | ({REFERENCE: checkpoint.reference} if checkpoint.reference else {})
-    files |= {CALIBRATION: result.model.calibration, MANIFEST: manifest}
-    parts = {
-        file
-        for name in PARTS
-        for file in (source / name).glob("*")
-        if file.name in (MANIFEST, WEIGHTS, NETWORK)
-    }
-    for name, content in ({file.relative_to(source): file.read_bytes() for file in parts} | files).items():
-        _write(output / name, content)
+    write_files(output, whole(source) | {CALIBRATION: result.model.calibration})
     found = overview(Review(layout, normal_of(result.model.calibration)), network.threshold, None, 0)
     place = printable(str(output))
     lines = [
@@ -110,7 +92,7 @@ def _opened(
         database = open_calibration((calibration / CALIBRATION).read_bytes())
         yield Normal(Habits(database), 0, policy.false_alarms), None
         if changes:
-            _write(calibration / CALIBRATION, database.content())
+            write_files(calibration, {CALIBRATION: database.content()})
         return
     if not (state / FILE_NAME).is_file():
         raise FlowsightError(f"nothing has been learnt in {state}; name the --state of serve or monitor")

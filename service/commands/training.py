@@ -1,4 +1,4 @@
-"""``train`` and ``evaluate``: the only place where the service reaches up to training, and it does so lazily."""
+"""Commands that train and test: the only place where the service reaches up to training, and it does so lazily."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -10,9 +10,9 @@ import click
 from flowsight.capture.errors import FlowsightError
 from flowsight.service.commands import options
 from flowsight.service.commands.options import FOLDER, option
-from flowsight.service.incidents.home import Layout
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+DEFAULT_OUTPUT = "checkpoint"
 RECIPES = ("mc-gcn", "mig", "cso-cnn", "posture", "gan-loop")
 _TRUE_OF_DETECTOR = (("protocol", "deployable"), ("split", "source"), ("device", "auto"), ("device", "cpu"))
 CHOICES = {
@@ -60,7 +60,11 @@ def _train_detector(data: tuple[Path, ...], output: Path, settings: dict[str, An
 @click.argument("recipe", type=click.Choice(["detector", *RECIPES], case_sensitive=False))
 @_data
 @option(
-    "-o", "--output", type=FOLDER, default="checkpoint", help="The folder for the checkpoint and its report."
+    "-o",
+    "--output",
+    type=FOLDER,
+    default=DEFAULT_OUTPUT,
+    help="The folder for the checkpoint and its report.",
 )
 @_training
 @_choice(
@@ -140,10 +144,75 @@ def evaluate(
             data,
             settings["model"],
             settings["threshold"],
-            Layout(settings["home_networks"], settings["roles"]),
+            options.take_layout(settings),
         )
     write_report(report, output)
     click.echo(f"{headline(report)}\nWrote report.html and report.json to {output}")
 
 
-COMMANDS = (train, evaluate)
+@click.command()
+@options.state
+@option(
+    "--model",
+    type=FOLDER,
+    help="The checkpoint to teach: by default the one in --output, or the shipped one.",
+)
+@option(
+    "-o",
+    "--output",
+    type=FOLDER,
+    show_default="--model's, or checkpoint",
+    help="The folder for the result. It also keeps the checkpoint that was taught, for rollback.",
+)
+@option(
+    "--known",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    metavar="DATA",
+    help="Labelled data, as for evaluate, none of whose attacks may be forgotten; may be repeated.",
+)
+@option(
+    "--without",
+    type=options.Words(),
+    multiple=True,
+    metavar="INCIDENT",
+    help="Leave out the verdicts on this incident; may be repeated.",
+)
+@option("--seed", type=click.IntRange(0), default=0, help="Of the variations and the rehearsal.")
+@options.threshold
+@options.layout
+@options.config
+def finetune(state: Path, model: Path | None, output: Path | None, **settings: Any) -> None:
+    """Teach a checkpoint the incidents that were marked false, unless it would forget known attacks."""
+    from flowsight.models.checkpoint import MANIFEST, SHIPPED
+    from flowsight.service.outputs.summary import printable
+    from flowsight.service.triage.verdicts import read_verdicts
+
+    output = output or model or Path(DEFAULT_OUTPUT)
+    source, verdicts = model or (output if (output / MANIFEST).exists() else SHIPPED), read_verdicts(state)
+    with _needing_torch("fine-tuning"):
+        from flowsight.training import finetune as work
+    layout, place = options.take_layout(settings), printable(str(output))
+    if not (report := work.finetune(verdicts, source, output, layout=layout, **settings)):
+        click.echo(f"Nothing to learn: {place} already takes every false verdict for normal")
+        return
+    click.echo("\n".join(map(printable, work.lines(report))))
+    click.echo(f"The report is {printable(str(work.report_folder(output, report) / 'report.html'))}")
+    if report["conflicts"]:
+        raise FlowsightError(
+            "no checkpoint was written. Correct the verdicts above, or leave them out with --without"
+        )
+    click.echo(f"Use it with --model {place}, and undo it with: flowsight rollback --model {place}")
+
+
+@click.command()
+@option("--model", type=FOLDER, default=DEFAULT_OUTPUT, help="The folder that finetune wrote.")
+@options.config
+def rollback(model: Path) -> None:
+    """Put back the checkpoint that finetune replaced. A server that runs on the folder follows."""
+    from flowsight.service.succession import roll_back
+
+    click.echo("Rolled back from {} to {}".format(*roll_back(model)))
+
+
+COMMANDS = (train, evaluate, finetune, rollback)

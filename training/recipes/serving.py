@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from flowsight.capture.jit import Array
-from flowsight.models.checkpoint import NORMAL, Manifest
 from flowsight.models.kinds import Kind
 from flowsight.models.network import MCGCN, WIDTH
 from flowsight.models.runtime import Model, load_model
-from flowsight.models.torch_runtime import TorchRuntime, save_checkpoint
+from flowsight.models.torch_runtime import TorchRuntime, save_network
 from flowsight.service.pipeline import Analysis
 from flowsight.training.evaluation import alarm_level, choose_threshold, trace
 from flowsight.training.recipes.rowwise import Rowwise
@@ -44,13 +43,7 @@ def save_detector(rows: Rowwise, network: MCGCN, kinds: list[Kind], result: Resu
         alarm_level(trace(model, dataset.sources[dataset.source[part[0]]], dataset.flows[part]))
         for part in _by_source(rows, validation[rows.y[validation] == 0])
     ]
-    scaler = {"mean": network.encoder.mean.tolist(), "scale": network.encoder.scale.tolist()}
-    classes = [NORMAL, *(kind.label for kind in kinds)]
-    save_checkpoint(
-        network,
-        Manifest(classes, choose_threshold(levels), WIDTH, scaler, rows.run.provenance),
-        rows.run.draft,
-    )
+    save_network(network, kinds, choose_threshold(levels), rows.run.provenance, rows.run.draft)
     benign = _by_source(rows, train[rows.y[train] == 0])
     write_reference(
         rows.run.draft,

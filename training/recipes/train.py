@@ -21,6 +21,7 @@ from flowsight.models.checkpoint import (
     CLASSIFIER,
     ENCODER,
     MANIFEST,
+    PREVIOUS,
     REFERENCE,
     SHIPPED,
     WEIGHTS,
@@ -40,7 +41,7 @@ from flowsight.training.recipes.settings import Settings
 from flowsight.training.recipes.splits import way_to_split
 from flowsight.training.report import write_report
 
-_DETECTOR = (WEIGHTS, ENCODER, CLASSIFIER, CALIBRATION, REFERENCE, held_out.FOLDER, MANIFEST)
+_DETECTOR = (WEIGHTS, ENCODER, CLASSIFIER, CALIBRATION, REFERENCE, PREVIOUS, held_out.FOLDER, MANIFEST)
 _PAPER = (
     "This follows the paper's protocol, leaks and all. Its figures say little about a live network, and the "
     "service refuses its checkpoint."
