@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
@@ -28,13 +29,27 @@ def _work(job: Any) -> Any:
     return _inherited[-1](job)
 
 
+def _end_with_parent() -> None:
+    """The workers of a killed run would otherwise wait for another job, and hold their memory, for ever."""
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def each(title: str, work: Callable[[_Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
     """The results, in the order of the jobs. Only Linux forks safely, so elsewhere they run one by one."""
     if sys.platform != "linux":
         return [work(job) for job in progress(jobs, title)]
     _inherited.append(work)
     pool = ProcessPoolExecutor(
-        min(len(os.sched_getaffinity(0)), MAX_PROCESSES), multiprocessing.get_context("fork")
+        min(len(os.sched_getaffinity(0)), MAX_PROCESSES),
+        multiprocessing.get_context("fork"),
+        _end_with_parent,
     )
     try:
         return list(progress(pool.map(_work, jobs), title, len(jobs)))
