@@ -29,7 +29,7 @@ from flowsight.training.recipes.rowwise import with_extra
 from flowsight.training.recipes.run import Run
 from flowsight.training.recipes.search import SEARCHES
 from flowsight.training.recipes.settings import Settings
-from flowsight.training.recipes.splits import at_most, by_fold, within_classes
+from flowsight.training.recipes.splits import at_most, by_fold, splits_to_run, within_classes
 
 class_sizes = st.lists(st.integers(1, 120), min_size=1, max_size=5).map(lambda sizes: [60, *sizes])
 
@@ -83,6 +83,16 @@ def test_sources_that_only_train_are_never_tested_and_too_few_are_refused():
         by_fold(fold[1:])
     with pytest.raises(InputError, match="4 labelled samples are too few"):
         within_classes(np.array([0, 0, 1, 1]), np.arange(4))
+
+
+@pytest.mark.parametrize(("way", "first_test"), [("source", range(40, 80)), ("time", range(120, 160))])
+def test_a_split_with_nothing_to_test_is_passed_over(way, first_test):
+    rows = np.arange(200)
+    samples = 0 * rows, rows, rows // 40
+    [split] = splits_to_run(way, Settings(quick=True), *samples, (rows >= 40) & (rows < 160))
+    assert split.test.tolist() == list(first_test)
+    with pytest.raises(InputError, match="no fold has sources to validate and test on"):
+        splits_to_run(way, Settings(), *samples, rows < 0)
 
 
 def test_thinning_spares_the_small_classes():

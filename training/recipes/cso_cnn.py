@@ -19,7 +19,7 @@ from flowsight.training.recipes.fit import Hyper
 from flowsight.training.recipes.learn import Plan, epochs_for
 from flowsight.training.recipes.rowwise import Learner, Outcome, Rowwise, rows_to_use
 from flowsight.training.recipes.run import Result, Run
-from flowsight.training.recipes.splits import Split, source_folds, way_to_split
+from flowsight.training.recipes.splits import Split, way_to_split
 from flowsight.training.recipes.stage_incidents import Detected, detect, stages_right
 
 LEARNING_RATE, BATCH, EPOCHS, PATIENCE = 0.001, 640, 5, 2  # the paper's, and the centre of the search
@@ -88,7 +88,7 @@ def train(run: Run, whole: Dataset) -> Result:
     detectors, by_source = HeldOutDetectors(run, whole), way_to_split(whole, settings) == "source"
 
     def detected(split: Split) -> Detected:
-        tested = int(source_folds(dataset)[dataset.source[split.test[0]]])
+        tested = dataset.sources[dataset.source[split.test[0]]].fold
         return detect(run, whole, detectors, [tested] * by_source)
 
     def columns_for(split: Split) -> Columns:

@@ -24,14 +24,7 @@ from flowsight.training.manifest import EVERY_FOLD, Labelled
 from flowsight.training.mixing import BACKGROUND, busiest, merged, rename, shifted, squeezed
 from flowsight.training.recipes.detections import HeldOutDetectors
 from flowsight.training.recipes.run import Run
-from flowsight.training.recipes.splits import (
-    Split,
-    at_random,
-    by_fold,
-    fold_count,
-    way_to_split,
-    within_classes,
-)
+from flowsight.training.recipes.splits import splits_to_run, way_to_split
 
 _Method = TypeVar("_Method")
 _Done = TypeVar("_Done")
@@ -212,14 +205,6 @@ class Survey:
         self._way, self.notes = way_to_split(dataset, run.settings), self._detectors.notes
         self._seen: dict[tuple[int, frozenset[int]], Seen] = {}
 
-    def _splits(self) -> list[Split]:
-        if self._way == "source":
-            return by_fold(np.array([site.source.fold for site in self._sites]))
-        labels = np.array([bool(site.attacks) for site in self._sites], np.int64)
-        if self._way == "time":
-            return within_classes(labels, np.arange(len(labels)))
-        return at_random(labels, self._run.settings.seed)
-
     def _look(
         self, job: tuple[frozenset[int], list[int]]
     ) -> list[tuple[list[Incident], dict[Address, Profile]]]:
@@ -244,14 +229,17 @@ class Survey:
 
     @functools.cached_property
     def folds(self) -> list[Fold]:
-        folds = []
-        for train, *others in self._splits()[: fold_count(self._run.settings, self._way)]:
-            validation, test = ([at for at in part if self._sites[at].source.is_tested] for part in others)
-            if validation and test:
-                tested = self._sites[test[0]].source.fold if self._way == "source" else EVERY_FOLD
-                folds.append(Fold(*(self._see(part, tested) for part in (train.tolist(), validation, test))))
-        if not folds:
-            raise InputError("no fold has sources to validate and test on")
+        sites, folds = self._sites, []
+        for split in splits_to_run(
+            self._way,
+            self._run.settings,
+            np.array([bool(site.attacks) for site in sites], np.int64),
+            np.arange(len(sites)),
+            np.array([site.source.fold for site in sites]),
+            np.array([site.source.is_tested for site in sites]),
+        ):
+            tested = sites[split.test[0]].source.fold if self._way == "source" else EVERY_FOLD
+            folds.append(Fold(*(self._see(part.tolist(), tested) for part in split)))
         return folds
 
     def compare(

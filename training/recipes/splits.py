@@ -61,31 +61,33 @@ def by_fold(fold: Array) -> list[Split]:
     ]
 
 
-def source_folds(dataset: Dataset) -> Array:
-    """For each source. One that only trains but overlaps a fold has that fold."""
-    return np.array([source.fold for source in dataset.sources])
-
-
 def way_to_split(dataset: Dataset, settings: Settings) -> str:
     """Flow files are split by time, since a published set's attacks are each in one of its files."""
     is_captures = len({each.fold for each in dataset.sources if each.kinds and each.is_tested}) >= 3
     return settings.split or ("random" if settings.is_paper else "source" if is_captures else "time")
 
 
-def splits_of(dataset: Dataset, settings: Settings, labels: Array) -> list[Split]:
-    """As many as are to be run. Sources that only train are taken out of validation and test."""
-    way = way_to_split(dataset, settings)
+def splits_to_run(
+    way: str, settings: Settings, labels: Array, times: Array, folds: Array, is_tested: Array
+) -> list[Split]:
+    """The arrays have an entry for each sample. Those that only train are taken out of validation and test."""
     if way == "source":
-        splits = by_fold(source_folds(dataset)[dataset.source])
-    elif way == "time":
-        splits = within_classes(
-            labels, dataset.flows["start"] if dataset.has_times else np.arange(len(labels))
-        )
+        splits = by_fold(folds)
     else:
-        splits = at_random(labels, settings.seed)
-    is_tested = np.array([source.is_tested for source in dataset.sources])[dataset.source]
-    splits = splits[: fold_count(settings, way)]
-    return [Split(train, *(rows[is_tested[rows]] for rows in others)) for train, *others in splits]
+        splits = within_classes(labels, times) if way == "time" else at_random(labels, settings.seed)
+    splits = [Split(train, *(rows[is_tested[rows]] for rows in others)) for train, *others in splits]
+    if not (splits := [each for each in splits if len(each.validation) and len(each.test)]):
+        raise InputError("no fold has sources to validate and test on")
+    return splits[: fold_count(settings, way)]
+
+
+def splits_of(dataset: Dataset, settings: Settings, labels: Array) -> list[Split]:
+    times = dataset.flows["start"] if dataset.has_times else np.arange(len(labels))
+    folds, is_tested = (
+        np.array([getattr(each, name) for each in dataset.sources])[dataset.source]
+        for name in ("fold", "is_tested")
+    )
+    return splits_to_run(way_to_split(dataset, settings), settings, labels, times, folds, is_tested)
 
 
 def fold_count(settings: Settings, way: str) -> int:
