@@ -82,8 +82,8 @@ def write_dialect_rows(packets: Array, bounds: Array, rule: int, totals: Array, 
     return count
 
 
-def meter_as(dialect: Dialect, packets: Array, is_padded: Array) -> Rows:
-    """In the order in which the rows end. ``is_padded`` says which frames were padded when captured."""
+def meter_as(dialect: Dialect, packets: Array, is_padded: bool) -> Rows:
+    """In the order in which the rows end. ``is_padded`` says that short frames were captured with padding."""
     has_ports = np.isin(packets["protocol"], (TCP, UDP)) & (packets["fragment"] != LATER_FRAGMENT)
     is_read = (packets["src_hi"] == 0) & (packets["src_lo"] >> 32 == IPV4_PREFIX >> 32)
     packets = packets.copy()

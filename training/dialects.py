@@ -14,7 +14,7 @@ from flowsight.capture.meter import Meter
 from flowsight.capture.packets import ACK, FIN, RST, SYN, TCP, UDP
 from flowsight.capture.schema import FLOW, GRAINS, TO_THE_MINUTE, TO_THE_SECOND
 from flowsight.training.dialect_meter import ENDS, Rows, meter_as
-from flowsight.training.mixing import joined
+from flowsight.training.mixing import joined, merged
 
 _BITS = dict(zip(("fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr"), range(8), strict=True))
 _KEPT = ("start", "src_hi", "src_lo", "dst_hi", "dst_lo")
@@ -101,14 +101,14 @@ def rows_as(mask: Mask, packets: Array) -> Rows:
     if mask.dialect in (CORRECTED, CORRECTED_2022):
         flows = joined(Meter("cicflowmeter", max(len(packets), 16)).flows([packets]))
         return Rows(flows, _guessed_ends(flows))
-    return meter_as(mask.dialect, packets, np.full(len(packets), mask.is_padded))
+    return meter_as(mask.dialect, packets, mask.is_padded)
 
 
 def _timed(flows: Array, mask: Mask) -> Array:
     flows["start"] -= flows["start"] % max(GRAINS[mask.grain], 1)
     flows["marks"] = mask.grain
     settle(flows, mask.dialect)
-    return flows.take(np.argsort(flows["clock"], kind="stable"))
+    return merged([flows])
 
 
 def packets_through(mask: Mask, packets: Array) -> Array:

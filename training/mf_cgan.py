@@ -21,15 +21,16 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from flowsight.capture.conversions import SIDES
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import ICMP, ICMPV6, TCP, UDP
 from flowsight.capture.schema import MEASURES
 from flowsight.models.services import SERVICE_OF_PORT
+from flowsight.training.mixing import merged
 
 LEARNING_RATE, STEPS = 0.002, 2500
 _ROWS_AT_ONCE = 8192  # when generating; it bounds memory
 _MAX_PAYLOAD = 65535
-_SIDES = ("fwd", "bwd")
 
 
 class Design(NamedTuple):
@@ -173,7 +174,7 @@ def _learned(flows: Array) -> dict[str, Array]:
     columns = {name: flows[name] for name in ("duration", "syn", "fin")}
     columns["without_ack"] = _packets(flows) - flows["ack"]
     columns["gap_max"], columns["gap_std"] = flows["gap_max"] / duration, flows["gap_std"] / duration
-    for side in _SIDES:
+    for side in SIDES:
         for name in ("packets", "data_packets", "bytes", "length_max", "length_std", "rst"):
             columns[f"{side}_{name}"] = flows[f"{side}_{name}"]
         columns[f"{side}_span"] = flows[f"{side}_gap_mean"] * (flows[f"{side}_packets"] - 1) / duration
@@ -236,7 +237,7 @@ def _write_times(new: Array, drawn: dict[str, Array]) -> None:
     new["gap_mean"] = mean = duration / np.maximum(gaps, 1)
     new["gap_max"] = longest = np.clip(np.rint(drawn["gap_max"] * duration), np.ceil(mean), duration)
     new["gap_std"] = _deviation(drawn["gap_std"] * duration, gaps, duration, longest, gaps, 0)
-    for side in _SIDES:
+    for side in SIDES:
         own_gaps = new[f"{side}_packets"] - 1
         span = np.where(own_gaps == gaps, 1, np.clip(drawn[f"{side}_span"], 0, 1)) * duration
         new[f"{side}_gap_mean"] = np.where(own_gaps > 0, np.rint(span) / np.maximum(own_gaps, 1), 0)
@@ -261,9 +262,9 @@ class FlowGan:
         matrix = self.core.generate(_conditions(flows, labels), random)
         drawn, new = dict(zip(_learned(flows[:0]), matrix.T, strict=True)), flows.copy()
         new[[column.field for column in MEASURES if not column.field.startswith("icmp_")]] = 0
-        for side in _SIDES:
+        for side in SIDES:
             _write_side(new, flows, drawn, side)
         _write_flags(new, flows, drawn)
         _write_times(new, drawn)
         new["clock"] = new["start"]
-        return new[np.argsort(new["clock"], kind="stable")]
+        return merged([new])

@@ -14,6 +14,7 @@ from flowsight.models.features import to_rows
 from flowsight.training.manifest import Labelled
 
 BACKGROUND = 0x0100 << 48  # the upper half of a background host's address: 100::/64, which no network uses
+_LONGEST_PAUSE = 60 * SECOND
 
 
 def joined(batches: Iterable[Array]) -> Array:
@@ -32,6 +33,18 @@ def shifted(flows: Array, by: int | Array) -> Array:
     flows["start"] += by
     flows["clock"] += by
     return flows
+
+
+def begun_at(flows: Array, moment: int) -> Array:
+    """A copy whose first flow ends, and leaves the meter, at that moment."""
+    flows = shifted(flows, moment - flows["clock"][0])
+    flows["start"] += moment - flows["start"][0] - flows["duration"][0]
+    return flows
+
+
+def are_attempts(flows: Array) -> Array:
+    """False for the flows that no window holds, such as broadcasts and retries."""
+    return to_rows(flows)["own"]["present"] > 0
 
 
 def busiest(flows: Array, end: str) -> Address:
@@ -58,18 +71,16 @@ def overlay(front: Array, host: Address, back: Array, end: str, random: Generato
     """Gives ``host`` the work of the background's busiest host as well. Other background hosts stay apart."""
     moment = random.choice(front["clock"]) if random.random() < 0.5 else front["clock"].min()
     old, back = busiest(back, end), shifted(back, moment - random.choice(back["clock"]))
-    back = back[
-        to_rows(back)["own"]["present"] > 0
-    ]  # under other addresses, broadcasts would pass for attempts
+    back = back[are_attempts(back)]  # under other addresses, broadcasts would pass for attempts
     back["src_hi"] = back["dst_hi"] = BACKGROUND
     rename(back, (BACKGROUND, old[1]), host)
     return merged([front, back])
 
 
-def squeezed(flows: Array, longest_pause: int = 60 * SECOND) -> Array:
+def squeezed(flows: Array) -> Array:
     """Many captures join runs that are days apart, and would leave an attack nothing to hide in."""
     pauses = np.diff(flows["clock"], prepend=flows["clock"][0])
-    flows = shifted(flows, -np.cumsum(np.maximum(pauses - longest_pause, 0)))
+    flows = shifted(flows, -np.cumsum(np.maximum(pauses - _LONGEST_PAUSE, 0)))
     flows["start"] = np.clip(flows["start"], flows["clock"] - flows["duration"] - 15 * SECOND, flows["clock"])
     return flows
 
@@ -77,8 +88,7 @@ def squeezed(flows: Array, longest_pause: int = 60 * SECOND) -> Array:
 def planted(capture: Labelled, attack: Array, host: Address, moment: int) -> tuple[Labelled, Array]:
     """The attack as ``host`` would make it, or suffer it from a crowd, beginning at ``moment``."""
     old, end = subject(capture, attack)
-    attack = shifted(attack, moment - attack["clock"][0])
-    attack["start"] += attack["clock"][0] - attack["start"][0] - attack["duration"][0]
+    attack = begun_at(attack, moment)
     rename(attack, old, host)
     if end == "src":
         return replace(capture, attackers=(host, *capture.attackers[1:])), attack

@@ -16,7 +16,6 @@ from flowsight.capture.addresses import Address, is_within, parse_address, to_ip
 from flowsight.capture.jit import Array
 from flowsight.capture.recording import START
 from flowsight.capture.schema import SECOND
-from flowsight.models.features import to_rows
 from flowsight.models.runtime import Model
 from flowsight.service.incidents.detectors import HOUR
 from flowsight.service.incidents.findings import Finding
@@ -25,7 +24,15 @@ from flowsight.service.incidents.notices import DAY, HELD, NOTIFIED
 from flowsight.service.incidents.store import Policy, Store
 from flowsight.service.pipeline import Analysis
 from flowsight.training.evaluation import is_among
-from flowsight.training.mixing import busiest, merged, planted, rename, shifted, squeezed
+from flowsight.training.mixing import (
+    are_attempts,
+    begun_at,
+    busiest,
+    merged,
+    planted,
+    rename,
+    squeezed,
+)
 from flowsight.training.trials import Test, outcome
 
 DAYS = 7
@@ -46,7 +53,7 @@ def _persona(test: Test, subnet: str) -> tuple[Address, Array]:
     """The busiest host's attempts, with its neighbours moved to a subnet of their own."""
     host = busiest(test.flows, "src")
     is_own = is_among(test.flows, "src", [host]) | is_among(test.flows, "dst", [host])
-    attempts = is_own & (to_rows(test.flows)["own"]["present"] > 0)
+    attempts = is_own & are_attempts(test.flows)
     flows = squeezed(test.flows[attempts if attempts.any() else is_own])
     peers = {peer for end in ("src", "dst") for peer in flows[[f"{end}_hi", f"{end}_lo"]].tolist()} - {host}
     for number, peer in enumerate(sorted(peer for peer in peers if is_within(peer, PRIVATE_NETWORKS))):
@@ -57,8 +64,7 @@ def _persona(test: Test, subnet: str) -> tuple[Address, Array]:
 def _session(persona: tuple[Address, Array], host: Address, moment: int, random: Generator) -> Array:
     size = min(-(len(persona[1]) // -2), LONGEST_SESSION)
     first = random.integers(len(persona[1]) - size + 1)
-    flows = shifted(persona[1][first : first + size], moment - persona[1]["clock"][first])
-    flows["start"] += flows["clock"][0] - flows["start"][0] - flows["duration"][0]
+    flows = begun_at(persona[1][first : first + size], moment)
     rename(flows, persona[0], host)
     return flows
 
@@ -81,7 +87,7 @@ def _work(
 
 
 def department(model: Model, tests: Sequence[Test], number: int, size: int, random: Generator) -> Department:
-    """Every attack among the tests is planted on one of its hosts, from the third day on."""
+    """The tests' attacks are planted from the third day on, each on a host of its own while those last."""
     benign = [test for test in tests if not test.capture.kinds]
     if not benign:
         return Department(0, [], [], [])

@@ -23,6 +23,7 @@ from flowsight.training.recipes.columns import Columns, least_correlated
 from flowsight.training.recipes.fit import Hyper, Rows, Task, cross_entropy, fit, predict
 from flowsight.training.recipes.flow_naming import FlowNamer, FrameSamples
 from flowsight.training.recipes.framing import by_label, by_originator, runs_of
+from flowsight.training.recipes.gan_loop import learners_for
 from flowsight.training.recipes.learn import Plan, balanced, hyper_at, learn
 from flowsight.training.recipes.mc_gcn import agreed
 from flowsight.training.recipes.rowwise import with_extra
@@ -206,6 +207,11 @@ def test_the_loop_feeds_only_the_class_that_fails_and_stops_when_none_does(tmp_p
     assert rounds[0]["lowest_recall"] < 0.9 and rounds[1]["lowest_recall"] > rounds[0]["lowest_recall"]
     extra, rounds = looped("even", blobs([1000, 1000, 1000]), blobs([50, 50, 50], seed=1))
     assert (len(extra.like), len(rounds)) == (0, 1)
+
+
+def test_the_chosen_way_to_balance_is_not_also_its_own_rival():
+    names = [each.name for each in learners_for(Settings(balance="smote", compare=True), 2, 1000)]
+    assert names == ["MLP with smote", "MLP alone", "MLP with mf-cgan"]
 
 
 def test_selection_drops_constants_and_then_copies_by_any_coefficient():

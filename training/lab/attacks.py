@@ -1,7 +1,9 @@
 """The attacks that public captures are thin on, by the usual tools, against the scene's own servers."""
 
 from collections.abc import Sequence
+from functools import partial
 from random import Random
+from string import ascii_lowercase
 
 from flowsight.models.kinds import Kind
 from flowsight.training.lab import servers
@@ -9,11 +11,7 @@ from flowsight.training.lab.network import Host
 from flowsight.training.lab.scene import Label, Scene, scenario
 from flowsight.training.lab.servers import PASSWORD, SMBCLIENT, USER, ZONE
 
-_LETTERS = "abcdefghijklmnopqrstuvwxyz"
-
-
-def _word(random: Random, shortest: int, longest: int) -> str:
-    return "".join(random.choices(_LETTERS, k=random.randint(shortest, longest)))
+_word = partial(servers.word, letters=ascii_lowercase)
 
 
 def _attack(

@@ -2,8 +2,8 @@
 
 import os
 import shlex
-import string
 from random import Random
+from string import ascii_lowercase, digits
 
 from flowsight.training.lab.network import Host
 from flowsight.training.lab.scene import Scene
@@ -16,10 +16,8 @@ SMBCLIENT = f"smbclient -s smb.conf -U {USER}%{PASSWORD}"
 PAGES = 150
 
 
-def _word(random: Random, shortest: int, longest: int) -> str:
-    return "".join(
-        random.choices(string.ascii_lowercase + string.digits, k=random.randint(shortest, longest))
-    )
+def word(random: Random, shortest: int, longest: int, letters: str = ascii_lowercase + digits) -> str:
+    return "".join(random.choices(letters, k=random.randint(shortest, longest)))
 
 
 def files(scene: Scene, area: str) -> list[str]:
@@ -29,17 +27,17 @@ def files(scene: Scene, area: str) -> list[str]:
         for name, count, median, largest in (("assets", 200, 4_000, 200_000), ("pool", 150, 25_000, 800_000)):
             for number in range(count):
                 size = min(int(median * random.lognormvariate(0, 1.3)), largest)
-                scene.write(f"www/{name}/{number % 10}/{_word(random, 4, 30)}.bin", random.randbytes(size))
+                scene.write(f"www/{name}/{number % 10}/{word(random, 4, 30)}.bin", random.randbytes(size))
         assets = files(scene, "assets")
         for number in range(PAGES):
             links = [(number + 1) % PAGES, *random.sample(range(PAGES), 5)]
             parts = [f'<a href="/pages/{link}.html">more</a>' for link in links]
             parts += [f'<img src="/{asset}">' for asset in random.sample(assets, 3)]
-            parts += [_word(random, 2, 9) for _ in range(random.randint(50, 2000))]
+            parts += [word(random, 2, 9) for _ in range(random.randint(50, 2000))]
             scene.write(f"www/pages/{number}.html", " ".join(parts))
         scene.write("www/index.html", '<a href="/pages/0.html">start</a> <a href="/pages/moved">old</a>')
         scene.write("www/private/index.html", random.randbytes(900).hex())
-        scene.write("www/metrics", "".join(f"m_{_word(random, 9, 40)} {value}\n" for value in range(200)))
+        scene.write("www/metrics", "".join(f"m_{word(random, 9, 40)} {value}\n" for value in range(200)))
     return sorted(str(path.relative_to(root)) for path in (root / area).rglob("*") if path.is_file())
 
 
@@ -91,7 +89,7 @@ def dns_authority(scene: Scene, host: Host) -> list[str]:
     """The names in its zone. Some are as long and as random as those of content networks."""
     random = scene.random
     names = [
-        ".".join([*(_word(random, 2, longest) for _ in range(random.randint(1, 3))), ZONE])
+        ".".join([*(word(random, 2, longest) for _ in range(random.randint(1, 3))), ZONE])
         for longest in random.choices((8, 16, 50), (6, 3, 1), k=1500)
     ]
     records = [f"{one.address} {name}\n" for name in names for one in scene.hosts[: random.randint(1, 3)]]

@@ -141,10 +141,10 @@ def least_correlated(columns: Columns, count: int, seed: int) -> Columns:
     return columns.only(kept)
 
 
-def most_important(columns: Columns, y: Array, rows: Array, count: int, seed: int) -> Columns:
-    """By a random forest on those rows."""
+def most_important(columns: Columns, y: Array, count: int, seed: int) -> Columns:
+    """By a random forest on all rows, as the paper selects them."""
     if len(columns.names) <= count:
         return columns
-    seen = at_most(rows, y, _FOREST_ROWS, seed)
+    seen = at_most(np.arange(len(y)), y, _FOREST_ROWS, seed)
     forest = RandomForestClassifier(40, random_state=seed).fit(columns.x[seen], y[seen])
     return columns.only(np.sort(np.argsort(-forest.feature_importances_, kind="stable")[:count]))

@@ -1,6 +1,6 @@
 """The ``cso-cnn`` recipe: a CNN that gives each flow's APT stage, tuned by Cat Swarm Optimization."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from flowsight.capture.jit import Array
 from flowsight.models.flagged import FLAGGED_FEATURES, flagged
 from flowsight.models.parts import STAGE
 from flowsight.models.stage_network import INPUTS, StageCnn
@@ -43,9 +44,9 @@ def _learners(run: Run, classes: int, rows: int) -> list[Learner]:
 
 
 def _incidents(
-    dataset: Dataset, detected: Sequence[Detected], outcomes: Sequence[Outcome], tests: Sequence[np.ndarray]
+    dataset: Dataset, detected: Sequence[Detected], outcomes: Sequence[Outcome], tests: Sequence[Array]
 ) -> list[dict[str, Any]]:
-    def logits_of(network: nn.Module) -> Any:
+    def logits_of(network: nn.Module) -> Callable[[Array], Array]:
         return lambda features: network(torch.from_numpy(features)).detach().numpy()
 
     folds = zip(detected, outcomes, tests, strict=True)
@@ -109,7 +110,7 @@ def train(run: Run, whole: Dataset) -> Result:
     run.save_part(
         STAGE,
         rows.to_keep(learners[0], outcomes).learnt.fitted.network,
-        {"features": (example, {0: torch.export.Dim.DYNAMIC})},
+        {"features": example},
         dataset.stages,
         FLAGGED_FEATURES,
         beats_the_rule=wins,

@@ -42,7 +42,7 @@ def save_flow_part(run: Run, outcome: Outcome, kinds: list[tuple[Kind, ...]], re
     run.save_part(
         FLOWS,
         Merged(outcome.learnt.fitted.network, groups),
-        {"features": (example, {0: torch.export.Dim.DYNAMIC})},
+        {"features": example},
         [NORMAL, *(kind.label for (kind,) in distinct[1:])],
         list(FLOW_FEATURES),
         threshold,

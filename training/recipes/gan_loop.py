@@ -12,12 +12,14 @@ from flowsight.training.recipes.baselines import FOREST
 from flowsight.training.recipes.columns import Columns, address_bits, metered, min_max, published
 from flowsight.training.recipes.fit import Hyper
 from flowsight.training.recipes.flow_by_flow import save_flow_part, targets
-from flowsight.training.recipes.learn import Plan, epochs_for
+from flowsight.training.recipes.learn import Plan, batch_for, epochs_for
 from flowsight.training.recipes.rowwise import Learner, Rowwise, sized
 from flowsight.training.recipes.run import Result, Run
+from flowsight.training.recipes.settings import Settings
 
-BATCH, LEARNING_RATE = 1024, 0.001  # the paper's
+BATCH, LEARNING_RATE = 1024, 0.003  # the paper's batch, and three times its rate
 STEPS, QUICK_STEPS = 6000, 400
+_RIVALS = {"none": "MLP alone", "smote": "MLP with smote", "mf-cgan": "MLP with mf-cgan"}
 _PORT = re.compile(r"(?i)(^|[ _]|^[sd]s?)port$|_p$")
 
 
@@ -41,24 +43,28 @@ def _metered_columns(dataset: Dataset, seed: int) -> Columns:
     return columns
 
 
+def learners_for(settings: Settings, classes: int, rows: int) -> list[Learner]:
+    """The chosen way to balance, then with ``compare`` the rivals that are not that way."""
+    batch, chosen = batch_for(rows, BATCH), settings.balance or "gan-loop"
+    hyper = Hyper(LEARNING_RATE, batch, epochs_for(QUICK_STEPS if settings.quick else STEPS, batch, rows))
+    own = Learner(f"MLP with {chosen}", lambda x: FlowMlp(x, classes), Plan(hyper, "gan-loop"))
+    rivals = [
+        replace(own, name=name, settings={"balance": way}) for way, name in _RIVALS.items() if way != chosen
+    ]
+    return [own, *rivals * settings.compare]
+
+
 def train(run: Run, dataset: Dataset) -> Result:
     settings = run.settings
     dataset, notes = sized(run, dataset)
     columns = _paper_columns(dataset) if settings.is_paper else _metered_columns(dataset, settings.seed)
     classes, kinds, y = targets(run, dataset)
-    batch = min(BATCH, max(len(y) // 64, 8))
-    hyper = Hyper(
-        3 * LEARNING_RATE, batch, epochs_for(QUICK_STEPS if settings.quick else STEPS, batch, len(y))
-    )
-    own = Learner("MLP with the GAN loop", lambda x: FlowMlp(x, len(classes)), Plan(hyper, "gan-loop"))
-    rivals = [replace(own, name=f"MLP with {way}", settings={"balance": way}) for way in ("smote", "mf-cgan")]
-    rivals = [replace(own, name="MLP alone", settings={"balance": "none"}), *rivals] * settings.compare
-    own = replace(own, name=f"MLP with {settings.balance or 'gan-loop'}")
+    learners = learners_for(settings, len(classes), len(y))
     rows = Rowwise(run, dataset, classes, y, lambda _: columns)
-    result, outcomes = rows.study([own, *rivals], [FOREST])
+    result, outcomes = rows.study(learners, [FOREST])
     result.notes += notes
     if not settings.is_paper:
-        save_flow_part(run, rows.to_keep(own, outcomes), kinds, result)
+        save_flow_part(run, rows.to_keep(learners[0], outcomes), kinds, result)
         return result
     run.save_for_the_record(outcomes[0].learnt.fitted.network, classes, columns.names)
     result.notes += [

@@ -53,6 +53,11 @@ class Learnt(NamedTuple):
         }
 
 
+def batch_for(samples: int, most: int) -> int:
+    """So that a small data set still gives an epoch many steps."""
+    return min(most, max(samples // 64, 8))
+
+
 def epochs_for(steps: int, batch: int, samples: int, most: int = 200) -> int:
     """So that a large data set is gone through less often."""
     return int(np.clip(round(steps * batch / max(samples, batch)), min(3, most), most))

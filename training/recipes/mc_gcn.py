@@ -23,7 +23,7 @@ from flowsight.training.recipes.fit import Hyper
 from flowsight.training.recipes.flow_by_flow import save_flow_part, targets
 from flowsight.training.recipes.flow_naming import HEAD_KNOTS, HEAD_WIDTH, FlowNamer
 from flowsight.training.recipes.framer import BALANCE, LEARNING_RATE, QUICK_STEPS, STEPS, Framer, Variant
-from flowsight.training.recipes.learn import Plan, balanced, epochs_for
+from flowsight.training.recipes.learn import Plan, balanced, batch_for, epochs_for
 from flowsight.training.recipes.rowwise import (
     SIDE_BY_SIDE,
     Learner,
@@ -77,7 +77,7 @@ def _unbalanced(run: Run) -> Run:
 
 
 def _rows_only(run: Run, rows: Rowwise) -> Learner:
-    batch = min(256, max(len(rows.y) // 64, 8))
+    batch = batch_for(len(rows.y), 256)
     epochs = epochs_for(2 * QUICK_STEPS if run.settings.quick else 2 * STEPS, batch, len(rows.y))
     return Learner(
         "Rows only: no frame or graph",

@@ -300,8 +300,7 @@ def _save(run: Run, survey: Survey, outcomes: Sequence[_Outcome], beats_the_rule
     if len(outcomes) > 1:
         graphs = _taught(survey.everything())
         learnt = _learn(run, "all folds", MIG, graphs, graphs, HYPER)
-    free = {0: torch.export.Dim.DYNAMIC}
-    inputs = {name: (torch.from_numpy(each), free) for name, each in example._asdict().items()}
+    inputs = {name: torch.from_numpy(each) for name, each in example._asdict().items()}
     threshold = best_threshold(together([each.validated for each in outcomes]))
     run.save_part(HOSTS, learnt.fitted.network, inputs, CLASSES, HOST_FEATURES, threshold, beats_the_rule)
 

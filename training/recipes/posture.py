@@ -7,7 +7,7 @@ from flowsight.training.datasets.dataset import BENIGN, Dataset
 from flowsight.training.recipes.baselines import BOOSTING, FOREST
 from flowsight.training.recipes.columns import metered, min_max, most_important, published
 from flowsight.training.recipes.fit import Hyper
-from flowsight.training.recipes.learn import Plan, epochs_for
+from flowsight.training.recipes.learn import Plan, batch_for, epochs_for
 from flowsight.training.recipes.posture_levels import train_levels
 from flowsight.training.recipes.record_graphs import Neighbourhoods, RecordGrader
 from flowsight.training.recipes.rowwise import SIDE_BY_SIDE, Learner, Rowwise, sized
@@ -24,8 +24,8 @@ def _records(run: Run, dataset: Dataset) -> Result:
     y = (dataset.labels > 0).astype(np.int64)
     columns = min_max(published(dataset, one_hot=True)) if settings.is_paper else metered(dataset)
     if settings.is_paper:
-        columns = most_important(columns, y, np.arange(len(y)), SELECTED, settings.seed)
-    batch = min(BATCH, max(len(y) // 64, 8))
+        columns = most_important(columns, y, SELECTED, settings.seed)
+    batch = batch_for(len(y), BATCH)
     hyper = Hyper(
         LEARNING_RATE, batch, epochs_for(QUICK_STEPS if settings.quick else STEPS, batch, len(y) * 7 // 10)
     )

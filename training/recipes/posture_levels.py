@@ -180,8 +180,7 @@ def train_levels(run: Run, dataset: Dataset) -> Result:
         everything = _Windows(survey.everything())
         kept = _learn(run, "all folds", VARIANTS[0], everything, everything)
     nodes, adjacency = map(torch.from_numpy, _Windows(folds[0].test[:1] * 3).samples().inputs)
-    free = {0: torch.export.Dim.DYNAMIC}
-    inputs = {"nodes": (nodes, free), "adjacency": (adjacency, free)}
+    inputs = {"nodes": nodes, "adjacency": adjacency}
     run.save_part(POSTURE, kept.fitted.network, inputs, LEVELS, NODE_FEATURES, beats_the_rule=beats_the_rule)
     tables = {SIDE_BY_SIDE: list(map(_row, methods, tested))} | first.tables
     facts = first.facts | {"features": NODE_FEATURES, "beats_the_rule": beats_the_rule}

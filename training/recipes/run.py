@@ -62,17 +62,19 @@ class Run:
         self,
         name: str,
         network: nn.Module,
-        inputs: dict[str, tuple[Tensor, Any]],
+        examples: dict[str, Tensor],
         classes: list[str],
         features: list[str],
         threshold: float = 0.5,
         beats_the_rule: bool = True,
     ) -> None:
+        """``examples`` has one of each argument. Only their first dimensions are free."""
+        inputs = {key: (example, {0: torch.export.Dim.DYNAMIC}) for key, example in examples.items()}
         manifest = PartManifest(classes, features, self.provenance, threshold, beats_the_rule)
         save_part(network, inputs, manifest, self.draft / name)
 
     def save_for_the_record(
-        self, network: nn.Module, classes: list[str], features: list[str], why: str = "", **more: Any
+        self, network: nn.Module, classes: list[str], features: list[str], why: str = ""
     ) -> None:
         """It becomes the checkpoint if the recipe makes nothing servable, and the service then gives ``why``."""
         folder = self.draft / RECORD
@@ -86,4 +88,4 @@ class Run:
             "features": features,
             "provenance": self.provenance,
         }
-        (folder / MANIFEST).write_text(json.dumps(manifest | more, indent=1) + "\n")
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")

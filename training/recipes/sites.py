@@ -21,7 +21,7 @@ from flowsight.service.incidents.records import Incident
 from flowsight.service.pipeline import Analysis
 from flowsight.training.datasets.dataset import Dataset
 from flowsight.training.manifest import EVERY_FOLD, Labelled
-from flowsight.training.mixing import BACKGROUND, busiest, merged, rename, shifted, squeezed
+from flowsight.training.mixing import BACKGROUND, are_attempts, busiest, merged, rename, shifted, squeezed
 from flowsight.training.recipes.detections import HeldOutDetectors
 from flowsight.training.recipes.run import Run
 from flowsight.training.recipes.splits import splits_to_run, way_to_split
@@ -92,7 +92,7 @@ def _moved(host: Address, number: int = 0) -> Address:
 
 def _movable(capture: Labelled, flows: Array) -> Array:
     """Under other addresses, broadcasts would pass for attempts."""
-    flows = flows[to_rows(flows)["own"]["present"] > 0][: EXCERPT if capture.kinds else None]
+    flows = flows[are_attempts(flows)][: EXCERPT if capture.kinds else None]
     upper = functools.cache(lambda host: _moved(host)[0])
     for end in ("src", "dst"):
         flows[f"{end}_hi"] = list(map(upper, addresses(flows, end)))
