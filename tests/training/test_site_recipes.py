@@ -34,7 +34,8 @@ from flowsight.training.recipes.host_graphs import Example, Graphs
 from flowsight.training.recipes.rowwise import SIDE_BY_SIDE
 from flowsight.training.recipes.run import Run
 from flowsight.training.recipes.settings import Settings
-from flowsight.training.recipes.sites import Attack, Site, Survey, windows
+from flowsight.training.recipes.sites import Attack, Site, windows
+from flowsight.training.recipes.survey import Survey
 from flowsight.training.recipes.train import train
 
 RUN = Run(Settings(quick=True), None, None, torch.device("cpu"), {})

@@ -11,18 +11,14 @@ import torch
 from flowsight.capture.addresses import Address
 from flowsight.capture.errors import InputError
 from flowsight.capture.jit import Array
-from flowsight.models.features import to_rows
-from flowsight.models.mig import Mig
 from flowsight.models.parts import HOSTS
 from flowsight.service.hosts.graph import BETA, HOST_FEATURES, host_graph, link
 from flowsight.service.hosts.risk import at_one_half, suspects
-from flowsight.service.incidents.findings import addresses, text_of
-from flowsight.training.datasets.dataset import BENIGN, Dataset
-from flowsight.training.manifest import Labelled
+from flowsight.service.incidents.findings import text_of
+from flowsight.training.datasets.dataset import Dataset
 from flowsight.training.recipes.baselines import BOOSTING, baseline
-from flowsight.training.recipes.columns import min_max, published, subset
-from flowsight.training.recipes.figures import Tested, by_class, merit, pooled, row
-from flowsight.training.recipes.fit import IGNORED, Hyper, Task, cross_entropy, predict
+from flowsight.training.recipes.figures import Tested
+from flowsight.training.recipes.fit import IGNORED, Hyper, predict
 from flowsight.training.recipes.host_figures import (
     Judged,
     best_threshold,
@@ -32,31 +28,24 @@ from flowsight.training.recipes.host_figures import (
     together,
 )
 from flowsight.training.recipes.host_graphs import Example, Graphs
-from flowsight.training.recipes.learn import Learnt, Plan, learn
+from flowsight.training.recipes.host_learning import CLASSES, MIG, RIVALS, Variant, is_a_crowd, learn_hosts
+from flowsight.training.recipes.learn import Learnt
+from flowsight.training.recipes.mig_paper import train_by_the_paper
 from flowsight.training.recipes.rowwise import SIDE_BY_SIDE
 from flowsight.training.recipes.run import Result, Run
 from flowsight.training.recipes.sites import (
-    Fold,
-    Seen,
     Site,
-    Survey,
     can_be_laid,
     laid_together,
     recordings,
     require_hosts,
-    verdict,
     windows,
 )
-from flowsight.training.recipes.splits import at_most, at_random, fold_count, places_in_class
+from flowsight.training.recipes.survey import Fold, Seen, Survey, verdict
 
-CLASSES = [BENIGN, "attacker"]
 RULE, INCIDENT = "Highest frame score (the rule)", "Named by an incident"
 MIXES_A_SOURCE, FEWEST_MIXES = 8, 2
 HYPER = Hyper(0.005, 16, 20)
-PAPER_HYPER, PAPER_STEPS = Hyper(0.01, 1, 30), 5  # steps over the whole graph in an epoch
-PAIR_FLOWS = 16  # the inference layer gives earlier ones no weight to speak of
-PAPER_FLOWS, QUICK_FLOWS = 50_000, 10_000
-FEW_ATTACKERS = 25
 _EXAMPLE = (
     [(0, at % 2) for at in range(7)],
     [(1, at % 3) for at in range(7)],
@@ -72,124 +61,9 @@ _CANNOT_ERR = (
 )
 
 
-class Variant(NamedTuple):
-    name: str
-    beta: float | None = BETA
-    by_cnn: bool = False
-    with_gcn: bool = True
-
-
-MIG = Variant("MIG")
-RIVALS = [
-    Variant("MLP, mean pooling, GCN", beta=None),
-    Variant("CNN, inference, GCN", by_cnn=True),
-    Variant("MLP, inference, no GCN", with_gcn=False),
-]
-
-
-def _balanced_likelihood(tested: Tested) -> float:
-    """A validation fold has so few attackers that F1 would move in steps."""
-    logs = np.log(tested.probabilities[np.arange(len(tested.truth)), tested.truth].clip(0.01))
-    return float(np.mean([logs[tested.truth == label].mean() for label in np.unique(tested.truth)]))
-
-
-def _learn(run: Run, title: str, variant: Variant, train: Graphs, validation: Graphs, hyper: Hyper) -> Learnt:
-    if not (counts := train.counts())[1]:
-        raise InputError("there is no attacker among the hosts to train on")
-    weights, features = torch.tensor(counts.clip(1) ** -0.5).float(), train.examples[0].graph.flows.shape[1]
-    return learn(
-        run,
-        f"{variant.name}, {title}",
-        lambda extra: Task(
-            lambda: Mig(features, variant.by_cnn, variant.with_gcn),
-            train.with_extra(extra),
-            validation,
-            lambda network, inputs, targets: cross_entropy(
-                network(*inputs), targets, weights.to(targets.device)
-            ),
-            merit if run.settings.is_paper else _balanced_likelihood,
-            weight_decay=0.05,
-        ),
-        train.pool(),
-        Plan(hyper),
-    )
-
-
-def _is_a_crowd(source: Labelled) -> bool:
-    """Its addresses are forged or countless, and would outnumber all other attackers."""
-    return bool(source.kinds) and not source.attackers
-
-
-def _latest_of_pairs(run: Run, dataset: Dataset) -> tuple[Array, Array, set[Address]]:
-    """The numbers and rows of the flows that make the paper's graph, and the attackers of all flows."""
-    usable = np.flatnonzero(~np.array(list(map(_is_a_crowd, dataset.sources)))[dataset.source])
-    rows = to_rows(dataset.flows)
-    network = np.array([at * (not each.labels_rows) for at, each in enumerate(dataset.sources)])[
-        dataset.source
-    ]
-    rows["src_hi"] += network  # two captures' 192.168.1.1 are not one host
-    rows["dst_hi"] += network
-    ends = np.column_stack([rows[name] for name in ("src_hi", "src_lo", "dst_hi", "dst_lo")])
-    pairs = np.unique(ends, axis=0, return_inverse=True)[1]
-    later = places_in_class(pairs, -np.arange(len(pairs))) * np.bincount(pairs)[pairs]
-    most = QUICK_FLOWS if run.settings.quick else PAPER_FLOWS
-    kept = at_most(usable[later[usable] < PAIR_FLOWS], pairs, most, run.settings.seed)
-    return kept, rows[kept], set(addresses(rows[usable[dataset.labels[usable] > 0]], "src"))
-
-
-def _by_the_paper(run: Run, dataset: Dataset) -> Result:
-    """One graph, whose hosts are split at random."""
-    settings, (kept, rows, attackers) = run.settings, _latest_of_pairs(run, dataset)
-    columns = min_max(published(subset(dataset, kept), one_hot=True))
-    variants = [MIG, *RIVALS * settings.compare]
-    links = {
-        beta: link(columns.x, addresses(rows, "src"), addresses(rows, "dst"), beta)
-        for beta in {variant.beta for variant in variants}
-    }
-    labels = np.array([host in attackers for host in links[BETA][0]], np.int64)
-    splits = at_random(labels, settings.seed)[: fold_count(settings, "random")]
-
-    def showing(hosts: Array, beta: float | None = BETA, times: int = 1) -> Graphs:
-        shown = np.full(len(labels), IGNORED)
-        shown[hosts] = labels[hosts]
-        return Graphs([Example(links[beta][1], shown)] * times)
-
-    def outcome(variant: Variant, fold: int) -> tuple[Learnt, Tested]:
-        train, validation, test = splits[fold]
-        samples = showing(train, variant.beta, PAPER_STEPS), showing(validation, variant.beta)
-        learnt = _learn(run, f"fold {fold + 1}", variant, *samples, PAPER_HYPER)
-        return learnt, predict(learnt.fitted.network, showing(test, variant.beta))
-
-    done = run.by_fold("Training", variants, len(splits), outcome)
-    tested = {
-        variant.name: [each for _, each in folds] for variant, folds in zip(variants, done, strict=True)
-    }
-    x = showing(np.arange(len(labels))).statistics()[0]
-    tested[BOOSTING] = [
-        baseline(run, BOOSTING, (x[train], labels[train]), (x[test], labels[test]), 2)
-        for train, _, test in splits
-    ]
-    learnt = done[0][0][0]
-    run.save_for_the_record(learnt.fitted.network, CLASSES, columns.names)
-    table = [row(name, folds) | {"host_f1": _attacker_f1(folds)} for name, folds in tested.items()]
-    notes = ["A host is an attacker if it starts a flow that is labelled as an attack."]
-    notes += [
-        f"Of {len(dataset):,} flows, {len(kept):,} are in the graph: at most the last {PAIR_FLOWS} of a pair."
-    ]
-    notes += [f"Only {labels.sum()} hosts are attackers, so these figures say little."] * int(
-        labels.sum() < FEW_ATTACKERS
-    )
-    facts = learnt.facts | {"hosts": len(labels), "attackers": int(labels.sum())}
-    return Result("hosts", CLASSES, tested[MIG.name], {SIDE_BY_SIDE: table} | learnt.tables, facts, notes)
-
-
-def _attacker_f1(folds: Sequence[Tested]) -> float:
-    return round(float(by_class(pooled(folds))["f1"][1]), 5)
-
-
 def sites_of(run: Run, dataset: Dataset) -> list[Site]:
     """Each capture alone, and each attack among benign hosts of its fold, about as often for every source."""
-    recorded = [each for each in recordings(run, dataset) if not _is_a_crowd(each.capture)]
+    recorded = [each for each in recordings(run, dataset) if not is_a_crowd(each.capture)]
     sites, random = [each.alone() for each in recorded], np.random.default_rng(run.settings.seed)
     captures = Counter(each.capture.source for each in recorded if each.attacks)
     for attack in (each for each in recorded if each.attacks and len(each.movable)):
@@ -198,7 +72,7 @@ def sites_of(run: Run, dataset: Dataset) -> list[Site]:
         mixes = max(math.ceil(MIXES_A_SOURCE / captures[attack.capture.source]), FEWEST_MIXES)
         for _ in range(bool(benign) * (FEWEST_MIXES if run.settings.quick else mixes)):
             sites.append(laid_together([attack], [benign[random.integers(len(benign))]], random))
-    return sites + [site for site in windows(run, dataset) if not _is_a_crowd(site.source)]
+    return sites + [site for site in windows(run, dataset) if not is_a_crowd(site.source)]
 
 
 class _Hosts:
@@ -269,7 +143,7 @@ def _outcome(run: Run, method: Variant | str, number: int, fold: Fold) -> _Outco
         return _Outcome(judge(validation), judge(test))
     train, learnt = _taught(fold.train, beta), None
     if isinstance(method, Variant):
-        learnt = _learn(run, f"fold {number + 1}", method, train, validation.graphs or train, HYPER)
+        learnt = learn_hosts(run, f"fold {number + 1}", method, train, validation.graphs or train, HYPER)
 
     def judged(hosts: _Hosts) -> Judged:
         if not hosts.graphs:
@@ -299,7 +173,7 @@ def _save(run: Run, survey: Survey, outcomes: Sequence[_Outcome], beats_the_rule
     assert learnt
     if len(outcomes) > 1:
         graphs = _taught(survey.everything())
-        learnt = _learn(run, "all folds", MIG, graphs, graphs, HYPER)
+        learnt = learn_hosts(run, "all folds", MIG, graphs, graphs, HYPER)
     inputs = {name: torch.from_numpy(each) for name, each in example._asdict().items()}
     threshold = best_threshold(together([each.validated for each in outcomes]))
     run.save_part(HOSTS, learnt.fitted.network, inputs, CLASSES, HOST_FEATURES, threshold, beats_the_rule)
@@ -339,4 +213,4 @@ def _deployable(run: Run, dataset: Dataset) -> Result:
 
 def train(run: Run, dataset: Dataset) -> Result:
     require_hosts(dataset, needs_times=not run.settings.is_paper)
-    return (_by_the_paper if run.settings.is_paper else _deployable)(run, dataset)
+    return (train_by_the_paper if run.settings.is_paper else _deployable)(run, dataset)

@@ -34,18 +34,15 @@ from flowsight.training.recipes.learn import Learnt, Plan, learn
 from flowsight.training.recipes.rowwise import SIDE_BY_SIDE
 from flowsight.training.recipes.run import Result, Run
 from flowsight.training.recipes.sites import (
-    Fold,
     Recorded,
-    Seen,
     Site,
-    Survey,
     can_be_laid,
     laid_together,
     recordings,
     require_hosts,
-    verdict,
     windows,
 )
+from flowsight.training.recipes.survey import Fold, Seen, Survey, verdict
 
 RULE = "Severity count (the rule)"
 SITES_A_FOLD, QUICK_SITES = 90, 24
