@@ -48,7 +48,7 @@ def cpu(process):
 
 
 def megabytes(process):
-    return f"{process.metric('process_resident_memory_bytes', '') / 1e6:.0f}"
+    return process.metric("process_resident_memory_bytes", "") / 1e6
 
 
 def real_rows(run: Run):
@@ -96,16 +96,23 @@ def throughput(run: Run) -> None:
 
 
 def soak(run: Run) -> None:
-    rows = real_rows(run)
-    heading("Minute", "Worker MB", "`serve` MB", "Redis MB", "Backlog", "Lost", "Incidents")
+    """Long enough for the worker's slowest tables to fill, and then as long again."""
+    rows, figures = real_rows(run), {}
     with running() as services:
         store = services.redis("--appendonly", "yes")
         server = services.flowsight("serve", "--redis", store.url, *EVERY_MODEL).ready()
         worker, load = services.flowsight("worker", "--redis", store.url).ready(), Load(rows, store.url)
-        for minute in range(1, 11):
-            load.run(60 * run.scale)
-            counts = (
-                server.metric(name) for name in ("backlog_flows", "stream_losses_total", "open_incidents")
-            )
-            redis = f"{store.client.info()['used_memory'] / 1e6:.0f}"
-            row(minute, megabytes(worker), megabytes(server), redis, *(f"{count:,.0f}" for count in counts))
+        for minute in range(2, 17, 2):
+            load.run(5 if run.is_trial else 120)
+            figures[str(minute)] = {
+                "Worker, MB": megabytes(worker),
+                "`serve`, MB": megabytes(server),
+                "Redis, MB": store.client.info()["used_memory"] / 1e6,
+                "Graphs evicted": worker.metric("evicted_graphs_total"),
+                "Flows waiting": server.metric("backlog_flows"),
+                "Batches lost": server.metric("stream_losses_total"),
+                "Open incidents": server.metric("open_incidents"),
+            }
+    heading("After minute", *figures)
+    for name in figures["2"]:
+        row(name, *(f"{each[name]:,.0f}" for each in figures.values()))
