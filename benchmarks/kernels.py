@@ -6,8 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import traffic
 from measure import FLOWSIGHT, cost, heading, row, running
-from tiles import write_tiles
 
 TARGETS = {"This processor": [], "`generic`": ["NUMBA_CPU_NAME=generic"]}
 ROUNDS = 7
@@ -32,7 +33,7 @@ def main(captures: Path) -> None:
             ahead = statistics.median(cpu_until_ready(role, folder / "ahead") for _ in range(3))
             row(role, f"{cpu_until_ready(role, folder / role):.1f}", f"{ahead:.1f}")
 
-        write_tiles(captures, 3, large := folder / "large")
+        large = traffic.write(folder / "large", [traffic.real(captures, np.random.default_rng(1), 3)])
         heading("CPU s, whole command", *TARGETS)
         for command in (["flows", large, "-o", folder / "flows.parquet"], ["scan", large]):
             # In turns, so that a busy spell slows both.
