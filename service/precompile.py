@@ -6,6 +6,7 @@ they serve any processor of the same architecture.
 
 import contextlib
 import io
+import os
 import struct
 import sys
 import tempfile
@@ -40,11 +41,11 @@ _COMMANDS = (
 def _file_commands() -> None:
     list(Captures([io.BytesIO(_EMPTY_PCAPNG)]))
     permute(np.empty(0, FLOW), np.empty(0, np.intp), np.empty(1, FLOW))  # only large flow files need it
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder:
         for command in _COMMANDS:
             try:
                 with contextlib.redirect_stdout(said := io.StringIO()), contextlib.redirect_stderr(said):
-                    flowsight(command.split())
+                    flowsight([f"{folder}/{word}" if "." in word else word for word in command.split()])
             except SystemExit as end:
                 if end.code:
                     sys.exit(f"flowsight {command} failed:\n{said.getvalue()}")
@@ -62,14 +63,23 @@ def _sensor() -> None:
         walk_blocks(blocks, blocks.view(np.uint32)[:, 0], 0, 0, np.empty(0, PACKET), tally)
 
 
-def precompile() -> None:
+def main() -> None:
+    try:
+        cache_root().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache_root()).close()
+    except OSError as error:
+        sys.exit(
+            f"Error: cannot write {cache_root()}: {error.strerror}. Choose a folder with NUMBA_CACHE_DIR"
+        )
+    for name in [name for name in os.environ if name.startswith("FLOWSIGHT_")]:
+        del os.environ[name]  # or the demo's incidents could replace a real EVE file
     model = load_model()
     warm_up(model)
     warm_requests(model, Layout())
     _sensor()
     _file_commands()
+    print(f"The kernels are in {cache_root()}")
 
 
 if __name__ == "__main__":
-    precompile()
-    print(f"The kernels are in {cache_root()}")
+    main()

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import shutil
 
 from deploy.containers import COMPILED, Container, answers, statuses, stop
 from deploy.tools import ROOT
@@ -49,6 +50,17 @@ print(len(shard_bits(numpy.zeros(7, ROW))))
     result = runtime.run(Container("other", image, ["python", "-c", script], {"NUMBA_CACHE_DIR": ""}))
     assert result.stdout == "7\n", result.stderr
     assert f"{COMPILED} in /nonexistent/.cache/flowsight (Read-only file system)" in result.stderr
+
+
+def test_compiling_ahead_needs_a_writable_folder_and_ignores_the_sites_settings(runtime, image):
+    container = Container("ahead", image, ["python", "-m", "flowsight.service.precompile"])
+    assert "cannot write /opt/flowsight/kernels/flowsight: Read-only" in runtime.run(container).stderr
+    folder = runtime.folder("tmp", {"eve.json": "real"})
+    shutil.copytree(image.path(image.environment["NUMBA_CACHE_DIR"]), folder / "kernels")
+    container.user, container.mounts = "0:0", {"/tmp": (folder, False)}
+    container.environment = {"NUMBA_CACHE_DIR": "tmp/kernels", "FLOWSIGHT_EVE": "/tmp/eve.json"}
+    assert runtime.run(container).stdout == "The kernels are in tmp/kernels/flowsight\n"
+    assert (folder / "eve.json").read_text() == "real"
 
 
 def test_it_serves_only_behind_a_token_and_its_health_check_follows_that(runtime, image, demo):
