@@ -17,6 +17,7 @@ def test_it_scans_a_capture_without_root_a_writable_home_or_compiling(runtime, i
     assert (result.returncode, result.stderr) == (0, "")
     kinds = {each["kind"] for each in json.loads(result.stdout)["incidents"]}
     assert kinds == {"port_scan", "flood", "dns_abuse", "password_guessing"}
+    scan.mounts["/tmp"] = (None, False)  # PyTorch wants it
     has_torch = runtime.run(scan, "python", "-c", "import torch, torch_geometric").returncode == 0
     assert has_torch == (os.environ.get("FLOWSIGHT_TEST_TARGET") == "cuda")
     assert runtime.run(scan, "id", "-un").stdout == "flowsight\n"
