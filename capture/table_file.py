@@ -107,11 +107,11 @@ class _Parquet(Table):
         if not is_header(self.names):
             raise NoHeaderError("it has none of the expected columns")
 
-    def _plan(self, wanted: list[str]) -> tuple[list[str], int]:
+    def _plan(self, wanted: list[str]) -> tuple[list[int], int]:
         """The columns to read as dictionaries, and the rows of a block. A few bytes can stand for any number
         of long cells, so their size must be known before they are spelled out.
         """
-        about, coded, rows = self._file.metadata, set[str](), BLOCK_ROWS
+        about, coded, rows = self._file.metadata, set[int](), BLOCK_ROWS
         for field in self._file.schema_arrow:
             if field.name in wanted and (
                 pa.types.is_nested(field.type) or pa.types.is_fixed_size_binary(field.type)
@@ -119,7 +119,7 @@ class _Parquet(Table):
                 raise InputError(f"the column {field.name!r} holds neither text nor numbers")
         places = [place for place in range(about.num_columns) if about.schema.column(place).path in wanted]
         for group in map(about.row_group, range(about.num_row_groups)):
-            for chunk in map(group.column, places):
+            for place, chunk in zip(places, map(group.column, places), strict=True):
                 size = chunk.total_uncompressed_size
                 _require_short(chunk.path_in_schema, size, group.num_rows)
                 if any(name.startswith("DELTA") and name.endswith("ARRAY") for name in chunk.encodings):
@@ -127,7 +127,7 @@ class _Parquet(Table):
                         rows, max(16 * _SMALL_COLUMN_BYTES // max(size, 1), 1)
                     )  # Arrow cannot code these
                 elif chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
-                    coded.add(chunk.path_in_schema)
+                    coded.add(place)
         return sorted(coded), rows
 
     def _spelled_out(self, name: str, cells: pa.Array) -> pa.Array:

@@ -171,6 +171,11 @@ def test_a_spreadsheet_s_blank_rows_are_no_bomb_and_keep_later_rows_numbers(end)
         read_flow_file(io.BytesIO(end.join([*lines, b"1,2"])), every_column=False)
 
 
+def test_a_parquet_column_is_found_though_its_chunk_spells_its_name_otherwise():
+    before, _, after = as_parquet(flows()).rpartition(b"Dst IP")
+    assert to_table(read_flow_file(io.BytesIO(before + b"Dst\0IP" + after)).flows) == flows()
+
+
 @pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY", None])
 def test_parquet_text_reads_alike_in_every_encoding(encoding):
     options = {"use_dictionary": False, "column_encoding": {"Src IP": encoding}} if encoding else {}
