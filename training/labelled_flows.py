@@ -20,7 +20,7 @@ MAX_EXCERPT = 1500
 # Samples keep as few as one in 21 of the flows of these kinds.
 THINNED_KINDS = frozenset({Kind.PORT_SCAN, Kind.HOST_SWEEP, Kind.FLOOD})
 
-_BENIGN = ("", "benign", "normal")
+BENIGN_LABEL = "benign|normal|0+|false"  # in lower case and without punctuation, so 0.0 is 00
 # The classes of the published sets. The best-fitting kind comes first. Single exploits (Heartbleed,
 # Shellcode, U2R) and mixtures (Infiltration, R2L, Analysis) are no kind's behaviour, so they are anomalies.
 _CLASSES = {
@@ -55,7 +55,7 @@ class Run(NamedTuple):
 def kinds_of_label(label: str) -> tuple[Kind, ...]:
     """The kinds that count as right: none for benign or blank, and ANOMALY for an unknown attack."""
     name = re.sub(r"[\W_]", "", label.lower()).removesuffix("attempted")
-    if name in _BENIGN:
+    if not name or re.fullmatch(BENIGN_LABEL, name):
         return ()
     known = (kinds for pattern, kinds in _CLASSES.items() if re.fullmatch(pattern, name))
     return next(known, _OWN_NAMES.get(name, (Kind.ANOMALY,)))

@@ -12,7 +12,7 @@ from flowsight.capture.jit import Array
 from flowsight.service.incidents.catalogue import CATALOGUE
 from flowsight.training.datasets.dataset import BENIGN
 from flowsight.training.datasets.formats import Format, key
-from flowsight.training.labelled_flows import kinds_of_label
+from flowsight.training.labelled_flows import BENIGN_LABEL, kinds_of_label
 
 UNLABELLED = ""
 ATTACK = "attack"  # of a file that does not say which
@@ -21,7 +21,7 @@ STAGES = [BENIGN, *dict.fromkeys(entry.stage for entry in CATALOGUE.values())]
 
 _MEANINGS = {
     "|unknown|unlabell?ed|needmanuallabel|nolabel|na|nan|null": UNLABELLED,
-    "benign|normal|0+|false": BENIGN,
+    BENIGN_LABEL: BENIGN,
     "attack|malicious|true": ATTACK,
     ".*attempted": ATTEMPTED,
 }

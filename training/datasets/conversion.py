@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from flowsight.capture.conversions import SIDES, TCP_HEADER
 from flowsight.capture.flow_cells import Cells, matches
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import ACK, FIN, ICMP, ICMPV6, MAX_TIME_NS, PSH, RST, SYN, TCP, UDP
@@ -14,9 +15,8 @@ from flowsight.capture.schema import FLOW, SECOND
 from flowsight.training.datasets import vocabulary
 from flowsight.training.datasets.formats import Format
 
-_SIDES = ("fwd", "bwd")
 _MAX_PACKETS, _MAX_BYTES, _MAX_DURATION = 2**29, 2**50, 2**32
-_IPV4_HEADER, _IPV6_HEADER, _TCP_HEADER, _DATAGRAM_HEADER = 20, 40, 20, 8
+_IPV4_HEADER, _IPV6_HEADER, _DATAGRAM_HEADER = 20, 40, 8
 _TCP_OPTIONS = 24  # bytes; the most that a usual SYN has
 _HEX = r"(?i)^0x[0-9a-f]{1,8}$"
 _MAC = r"(?i)^([0-9a-f]{1,2}:){5}[0-9a-f]{1,2}$"
@@ -55,13 +55,13 @@ class Converter:
         self._identify(flows)
         self._time(flows)
         sizes = self._sizes()
-        for side, packets, size in zip(_SIDES, self._packets(sizes), sizes, strict=True):
+        for side, packets, size in zip(SIDES, self._packets(sizes), sizes, strict=True):
             flows[f"{side}_packets"] = np.nan_to_num(packets)
             flags = self._flags(side) * (flows["protocol"] == TCP) * (packets != 0)
             flows[f"{side}_bytes"] = self._payload(flows, side, size, flags)
             _count_flags(flows, side, flags)
         _derive(flows)
-        for side in _SIDES:
+        for side in SIDES:
             if f"{side}_gap_ms" in self._headings:
                 gaps = np.nan_to_num(self._amount(f"{side}_gap_ms", _MAX_DURATION)) * (SECOND // 1000)
                 flows[f"{side}_gap_mean"] = gaps * (flows[f"{side}_packets"] > 1)
@@ -139,7 +139,7 @@ class Converter:
         if "packets" not in self._headings:
             return self._amount("fwd_packets", _MAX_PACKETS), self._amount("bwd_packets", _MAX_PACKETS)
         total = self._amount("packets", _MAX_PACKETS)
-        smallest = self._form.link_header + _IPV4_HEADER + _TCP_HEADER
+        smallest = self._form.link_header + _IPV4_HEADER + TCP_HEADER
         most_forward, most_backward = (np.maximum(size // smallest, size > 0) for size in sizes)
         backward = np.minimum(np.maximum(total // 2, total - most_forward), most_backward)
         return total - backward, backward
@@ -147,13 +147,13 @@ class Converter:
     def _flags(self, side: str) -> Array:
         if f"{side}_flags" in self._headings:
             return self._short(f"{side}_flags")
-        return self._word("state", lambda state: vocabulary.flag_bits(state, _SIDES.index(side)))
+        return self._word("state", lambda state: vocabulary.flag_bits(state, SIDES.index(side)))
 
     def _payload(self, flows: Array, side: str, size: Array, flags: Array) -> Array:
         """What is left of the size without headers. TCP options count as payload unless the file states it."""
         packets, is_tcp = flows[f"{side}_packets"].astype(np.int64), flows["protocol"] == TCP
         transport = np.where(
-            is_tcp, _TCP_HEADER, _DATAGRAM_HEADER * np.isin(flows["protocol"], (UDP, ICMP, ICMPV6))
+            is_tcp, TCP_HEADER, _DATAGRAM_HEADER * np.isin(flows["protocol"], (UDP, ICMP, ICMPV6))
         )
         headers = self._form.link_header + np.where(_is_ipv6(flows), _IPV6_HEADER, _IPV4_HEADER) + transport
         left = np.maximum(size - packets * headers, 0)
@@ -193,7 +193,7 @@ def _derive(flows: Array) -> None:
     flows["byte_rate"], flows["packet_rate"] = _ratio(size, seconds, -1), _ratio(packets, seconds, -1)
     flows["gap_mean"] = _ratio(flows["duration"], packets - 1)
     flows["down_up_ratio"] = _ratio(flows["bwd_packets"], flows["fwd_packets"])
-    for side in _SIDES:
+    for side in SIDES:
         own, sent = flows[f"{side}_packets"], flows[f"{side}_bytes"]
         flows[f"{side}_length_mean"] = flows[f"{side}_segment_mean"] = _ratio(sent, own)
         flows[f"{side}_packet_rate"] = _ratio(own, seconds)

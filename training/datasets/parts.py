@@ -12,11 +12,12 @@ from flowsight.capture import table_file
 from flowsight.capture.dialects import DIALECTS
 from flowsight.capture.errors import InputError, LimitError
 from flowsight.capture.flow_cells import Cells
+from flowsight.capture.flow_columns import NUMERIC
 from flowsight.capture.flow_reader import FlowFile, read_flow_file
 from flowsight.capture.flow_times import scatter
 from flowsight.capture.headings import field_of
 from flowsight.capture.jit import Array
-from flowsight.capture.schema import COLUMNS, NO_ADDRESSES, NO_TIME, SECOND, TO_THE_SECOND
+from flowsight.capture.schema import NO_ADDRESSES, NO_TIME, SECOND, TO_THE_SECOND
 from flowsight.models.features import to_rows
 from flowsight.training.datasets.classes import UNLABELLED, Codes, row_classes, stage_number
 from flowsight.training.datasets.conversion import Converter, is_ip, looked_up
@@ -29,7 +30,7 @@ from flowsight.training.mixing import joined
 
 MAX_FLOWS = 20_000_000  # 12 GB of them; CSE-CIC-IDS2018 has 16 million
 _FLOWS_AT_ONCE = 1 << 14
-METER_FIELDS = {column.heading: column.field for column in COLUMNS if column.type not in ("text", "time")}
+METER_FIELDS = {column.heading: column.field for column in NUMERIC.values()}
 
 
 @dataclass
