@@ -42,6 +42,7 @@ from flowsight.capture.table import (
     expect,
     find,
     following,
+    foresee,
     insert,
     is_full,
     key_of,
@@ -69,7 +70,7 @@ CONNECTION = layout(
     last="i8",
     recent_times=("u4", RECENT),  # the low bits of the clock
     recent_digests=("i4", RECENT),
-    totals="i4",  # the open flow's place in the pool
+    totals="i4",  # the open flow's place in the pool; NONE while it has one packet
     syn_sequence="u4",  # of the latest SYN that opened a flow
     queue="u1",
     tcp_state="u1",
@@ -78,6 +79,10 @@ CONNECTION = layout(
     recent_next="u1",
     handshake_seen="?",
     is_retry="?",
+)
+# All that totals take from a packet. A flood's flows never get a second one, and so never need totals.
+LONE_PACKET = layout(
+    payload="i4", window="u2", header="u1", flags="u1", icmp_type="u1", icmp_code="u1", forward="?"
 )
 METER_STATE = layout(
     clock=CLOCK,
@@ -98,6 +103,7 @@ class FlowTable(NamedTuple):
     table: Table
     queues: Queues
     connections: Array
+    lone_packets: Array
     pool: Array  # totals of open flows, with one of zeros at the end
     spare_totals: Array
     datagrams: Datagrams
@@ -112,6 +118,7 @@ def new_flow_table(capacity: int, live: bool) -> FlowTable:
         new_table(capacity),
         new_queues(capacity, REMEMBERED + 1),
         np.zeros(capacity, CONNECTION),
+        np.empty(capacity, LONE_PACKET),
         np.zeros(capacity + 1, TOTALS),
         np.empty(capacity, np.int32),
         new_datagrams(),
@@ -121,25 +128,24 @@ def new_flow_table(capacity: int, live: bool) -> FlowTable:
 
 
 @inline
+def swapped(first: int, second: int, swap: bool) -> tuple[int, int]:
+    """Without a branch, since no processor can predict a packet's direction."""
+    difference = (first ^ second) * swap
+    return first ^ difference, second ^ difference
+
+
+@inline
 def flow_key(packet: Record) -> tuple[Key, bool]:
     """The key, lower endpoint first, and whether that endpoint sent the packet."""
     src_port, dst_port = int(np.int64(packet.src_port)), int(np.int64(packet.dst_port))
     protocol = int(np.int64(packet.protocol)) << 32
-    if (packet.src_hi, packet.src_lo, src_port) <= (packet.dst_hi, packet.dst_lo, dst_port):
-        return (
-            packet.src_hi,
-            packet.src_lo,
-            packet.dst_hi,
-            packet.dst_lo,
-            protocol | src_port << 16 | dst_port,
-        ), True
-    return (
-        packet.dst_hi,
-        packet.dst_lo,
-        packet.src_hi,
-        packet.src_lo,
-        protocol | dst_port << 16 | src_port,
-    ), False
+    from_low = (packet.src_hi < packet.dst_hi) | (packet.src_hi == packet.dst_hi) & (
+        (packet.src_lo < packet.dst_lo) | (packet.src_lo == packet.dst_lo) & (src_port <= dst_port)
+    )
+    low_hi, high_hi = swapped(packet.dst_hi, packet.src_hi, from_low)
+    low_lo, high_lo = swapped(packet.dst_lo, packet.src_lo, from_low)
+    low_port, high_port = swapped(dst_port, src_port, from_low)
+    return (low_hi, low_lo, high_hi, high_lo, protocol | low_port << 16 | high_port), from_low
 
 
 @inline
@@ -162,18 +168,40 @@ def next_timer(flows: FlowTable) -> tuple[int, int]:
 
 
 @inline
-def export(flows: FlowTable, slot: int, clock: int, flow: Record) -> None:
+def totals_of(flows: FlowTable, slot: int) -> Record:
+    """Of an open flow. They are made from its first packet when first asked for."""
     connection, state = flows.connections[slot], flows.state[0]
+    if connection.totals == NONE:
+        if state.pool_spare:
+            state.pool_spare -= 1
+            connection.totals = flows.spare_totals[state.pool_spare]
+        else:
+            connection.totals = state.pool_touched
+            state.pool_touched += 1
+        flows.pool[connection.totals] = flows.pool[len(flows.pool) - 1]
+        lone = flows.lone_packets[slot]
+        record_packet(flows.pool[connection.totals], lone, connection.last, lone.forward)
+    return flows.pool[connection.totals]
+
+
+@inline
+def expect_totals(flows: FlowTable, slot: int) -> None:
+    prefetch(flows.pool, max(flows.connections[slot].totals, 0))
+
+
+@inline
+def export(flows: FlowTable, slot: int, clock: int, flow: Record) -> None:
+    connection, state, totals = flows.connections[slot], flows.state[0], totals_of(flows, slot)
     low_hi, low_lo, high_hi, high_lo, rest = key_of(flows.table, slot)
     low, high = (low_hi, low_lo, rest >> 16 & 0xFFFF), (high_hi, high_lo, rest & 0xFFFF)
     flow.src_hi, flow.src_lo, flow.src_port = low if connection.low_originates else high
     flow.dst_hi, flow.dst_lo, flow.dst_port = high if connection.low_originates else low
     flow.protocol, flow.id_reversed = rest >> 32, connection.low_originates != connection.low_came_first
-    flow.clock, flow.start = clock, flows.pool[connection.totals].start
+    flow.clock, flow.start = clock, totals.start
     flow.handshake_seen, flow.is_retry = connection.handshake_seen, connection.is_retry
     flow.marks = 0
     state.unread_tunnels += is_tunnel(flow.protocol, flow.dst_port)
-    write_measures(flows.pool[connection.totals], flow)
+    write_measures(totals, flow)
     flows.spare_totals[state.pool_spare] = connection.totals
     state.pool_spare += 1
     connection.queue = REMEMBERED
@@ -183,8 +211,7 @@ def export(flows: FlowTable, slot: int, clock: int, flow: Record) -> None:
 @inline
 def is_under_way(flows: FlowTable, slot: int) -> bool:
     """At its first check: answered, and either TCP or still talking."""
-    connection = flows.connections[slot]
-    totals = flows.pool[connection.totals]
+    connection, totals = flows.connections[slot], totals_of(flows, slot)
     answered = totals.fwd.lengths.count > 0 and totals.bwd.lengths.count > 0
     is_tcp = flows.table.keys[slot, 4] >> 32 == TCP
     return answered and connection.tcp_state != CLOSED and (is_tcp or totals.last - totals.start > SECOND)
@@ -200,7 +227,7 @@ def fire_timers(flows: FlowTable, now: int, out: Array, count: int) -> int:
             return count
         upcoming = following(flows.queues, slot)
         if upcoming != NONE:
-            prefetch(flows.pool, flows.connections[upcoming].totals)
+            expect_totals(flows, upcoming)
         if flows.connections[slot].queue == NEW and is_under_way(flows, slot):
             schedule(flows, slot, SLICING, deadline)
         else:
@@ -259,14 +286,7 @@ def open_flow(flows: FlowTable, slot: int, fresh: bool, packet: Record, from_low
     connection, state = flows.connections[slot], flows.state[0]
     if fresh:
         connection.low_originates = from_low != (packet.flags & (SYN | ACK) == SYN | ACK)
-    connection.tcp_state = OPEN
-    if state.pool_spare:
-        state.pool_spare -= 1
-        connection.totals = flows.spare_totals[state.pool_spare]
-    else:
-        connection.totals = state.pool_touched
-        state.pool_touched += 1
-    flows.pool[connection.totals] = flows.pool[len(flows.pool) - 1]
+    connection.tcp_state, connection.totals = OPEN, NONE
     schedule(flows, slot, (NEW if fresh else CONTINUING) if state.live else TIMING_OUT, state.clock.now)
 
 
@@ -283,15 +303,21 @@ def update_tcp_state(connection: Record, totals: Record, flags: int) -> None:
 
 @inline
 def join_flow(flows: FlowTable, slot: int, packet: Record, time: int, from_low: bool) -> None:
+    """A flow that has a packet has its totals by now. For a new one, NONE indexes the zeros at the pool's end."""
     connection, state = flows.connections[slot], flows.state[0]
-    totals = flows.pool[connection.totals]
-    is_first = totals.fwd.lengths.count + totals.bwd.lengths.count == 0
+    totals, is_first = flows.pool[connection.totals], connection.totals == NONE
     forward = from_low == connection.low_originates
     if state.live:
         time = max(time, totals.last)
     elif packet.src_lo == packet.dst_lo and packet.src_hi == packet.dst_hi:
         forward = True  # CICFlowMeter compares addresses alone
-    record_packet(totals, packet, time, forward)
+    if is_first:
+        lone = flows.lone_packets[slot]
+        lone.payload, lone.header = packet.payload, packet.header
+        lone.window, lone.flags = packet.window, packet.flags
+        lone.icmp_type, lone.icmp_code, lone.forward = packet.icmp_type, packet.icmp_code, forward
+    else:
+        record_packet(totals, packet, time, forward)
     connection.last = time
     if state.live or not is_first:
         update_tcp_state(connection, totals, packet.flags)
@@ -313,6 +339,14 @@ def normalise(flows: FlowTable, packet: Record) -> None:
 
 
 @inline
+def expect_after(flows: FlowTable, slot: int) -> None:
+    """A full table loses the next in this slot's queue soon."""
+    upcoming = following(flows.queues, slot)
+    if upcoming != NONE:
+        expect(flows.table, key_of(flows.table, upcoming))
+
+
+@inline
 def meter_packet(flows: FlowTable, packet: Record, time: int, flow: Record) -> bool:
     """True when a flow had to leave, which is then in ``flow``."""
     state = flows.state[0]
@@ -325,13 +359,14 @@ def meter_packet(flows: FlowTable, packet: Record, time: int, flow: Record) -> b
         if oldest(flows.queues, REMEMBERED) == NONE:
             leaving = next_timer(flows)[0]
             state.early_exports += 1
+            expect_after(flows, leaving)
     elif not is_new:
         connection = flows.connections[slot]
         if state.live and is_copy(connection, packet, from_low, state.clock.now):
             state.doubled_packets += 1
             return False
         if connection.queue != REMEMBERED and ends_flow(
-            connection, flows.pool[connection.totals], packet, time, state.live
+            connection, totals_of(flows, slot), packet, time, state.live
         ):
             leaving = slot
     if leaving != NONE:
@@ -355,12 +390,10 @@ def add_connection(flows: FlowTable, key: Key, packet: Record, from_low: bool) -
     state = flows.state[0]
     if is_full(flows.table):
         forgotten = oldest(flows.queues, REMEMBERED)
+        expect_after(flows, forgotten)
         dequeue(flows.queues, forgotten)
         remove(flows.table, forgotten)
         state.forgotten_connections += 1
-        upcoming = oldest(flows.queues, REMEMBERED)
-        if upcoming != NONE:
-            expect(flows.table, key_of(flows.table, upcoming))
     slot = insert(flows.table, key)
     connection = flows.connections[slot]
     connection.queue, connection.handshake_seen = REMEMBERED, False
@@ -384,7 +417,9 @@ def meter_packets(
     while count < len(out):
         time = 0
         if at < len(packets):
-            expect(flows.table, flow_key(packets[min(at + LOOK_AHEAD, len(packets) - 1)])[0])
+            soon, sooner = foresee(flows.table, flow_key(packets[min(at + LOOK_AHEAD, len(packets) - 1)])[0])
+            prefetch(flows.connections, soon)
+            expect_totals(flows, sooner)
             time = packets[at].time_ns // 1000
             advance(state.clock, time)
         now = state.clock.now if at < len(packets) else until

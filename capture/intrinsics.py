@@ -20,7 +20,7 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         type_ = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, type_, "llvm.prefetch.p0")
         read, keep_close, data_cache = map(cgutils.int32_t, (0, 3, 1))
-        for line in range(0, size, _CACHE_LINE):
+        for line in {*range(0, size, _CACHE_LINE), (size - 1) * (size > 8)}:  # a record may straddle lines
             address = cgutils.pointer_add(
                 builder, data, builder.add(offset, cgutils.intp_t(line)), cgutils.voidptr_t
             )

@@ -15,10 +15,13 @@ from flowsight.capture.jit import Array, inline, kernel, layout
 Key: TypeAlias = tuple[int, int, int, int, int]  # two addresses of two words each, and one word of the rest
 
 NONE = -1
-LOOK_AHEAD = 12  # items between expecting a key and finding it
+_STAGE = 8  # look-ups between asking for memory and reading it
+LOOK_AHEAD = 3 * _STAGE
 _LOW_32 = 0xFFFFFFFF
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_TABLE_STATE = layout(seed="i8", touched="i8", spare="i8")
+_TABLE_STATE = layout(
+    seed=("u4", 10), touched="i8", spare="i8", hashes=("i8", _STAGE), guesses=("i8", _STAGE), turn="i8"
+)
 _LINK = layout(before="i4", after="i4")
 
 
@@ -38,7 +41,7 @@ class Queues(NamedTuple):
 
 def new_table(capacity: int) -> Table:
     state = np.zeros(1, _TABLE_STATE)
-    state["seed"] = secrets.randbits(63)
+    state["seed"] = np.frombuffer(secrets.token_bytes(state["seed"].nbytes), np.uint32)
     buckets = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int64)
     return Table(buckets, np.empty((capacity, 5), np.int64), np.empty(capacity, np.int32), state)
 
@@ -59,8 +62,12 @@ def mix(state: int, word: int) -> int:
 
 @inline
 def _hash(table: Table, key: Key) -> int:
-    seed = table.state[0].seed
-    return mix(mix(mix(seed, key[0]), key[1]) + mix(mix(~seed, key[2]), key[3]), key[4]) & 0x7FFFFFFF
+    """UMAC's NH, under which any two keys collide for one seed in 2**32, and then a mix."""
+    seed, total = table.state[0].seed, np.uint64(0)
+    for at in range(5):
+        low, high = np.uint32(key[at] + seed[2 * at]), np.uint32((key[at] >> 32) + seed[2 * at + 1])
+        total += np.uint64(low) * np.uint64(high)
+    return mix(0, int(np.int64(total))) & 0x7FFFFFFF
 
 
 @inline
@@ -75,9 +82,35 @@ def is_full(table: Table) -> bool:
 
 
 @inline
-def expect(table: Table, key: Key) -> None:
-    """Says that the key will be looked up soon."""
-    prefetch(table.buckets, _hash(table, key) & len(table.buckets) - 1)
+def expect(table: Table, key: Key) -> int:
+    """Says that the key will be looked up soon. Returns its hash."""
+    hashed = _hash(table, key)
+    prefetch(table.buckets, hashed & len(table.buckets) - 1)
+    return hashed
+
+
+@inline
+def expect_key(table: Table, slot: int) -> None:
+    prefetch(table.keys, 5 * slot)
+    prefetch(table.keys, 5 * slot + 4)
+
+
+@inline
+def foresee(table: Table, key: Key) -> tuple[int, int]:
+    """Call it for each look-up, with the key that is LOOK_AHEAD later. Returns two slots worth prefetching.
+
+    The first is a guess for an earlier key, whose bucket has arrived by now. The second is an earlier guess,
+    whose value has arrived, so what that points to can be asked for. Slot 0 stands in for a new key, since
+    memory that was never touched is slow to prefetch.
+    """
+    state = table.state[0]
+    turn = state.turn = state.turn + 1 & _STAGE - 1
+    hashed, earlier = state.hashes[turn], state.guesses[turn]
+    bucket = table.buckets[np.uint64(hashed & len(table.buckets) - 1)]
+    guess = max((bucket & _LOW_32) - 1, 0) * (bucket >> 32 == hashed)
+    expect_key(table, guess)
+    state.hashes[turn], state.guesses[turn] = expect(table, key), guess
+    return guess, earlier
 
 
 @inline

@@ -28,8 +28,10 @@ from flowsight.capture.table import (
     dequeue,
     enqueue,
     expect,
+    expect_key,
     find,
     following,
+    foresee,
     insert,
     key_of,
     mix,
@@ -177,9 +179,24 @@ def move(store: Store, slot: int, queue: int) -> None:
 
 
 @inline
+def expect_after(store: Store, slot: int) -> None:
+    """The next two in its queue will leave it soon. The first's window was asked for when it was second."""
+    upcoming = following(store.by_age, slot)
+    if upcoming != NONE:
+        expect(store.table, key_of(store.table, upcoming))
+        prefetch(store.rows, store.windows[upcoming].first)
+        prefetch(store.next_row, store.windows[upcoming].first)
+        later = max(following(store.by_age, upcoming), 0)
+        expect_key(store.table, later)
+        prefetch(store.windows, later)
+        prefetch(store.by_age.links, later)
+
+
+@inline
 def evict(store: Store, slot: int) -> None:
     window = store.windows[slot]
-    upcoming, shard = following(store.by_age, slot), window.shard
+    shard = window.shard
+    expect_after(store, slot)
     move(store, slot, RECENT)
     while window.held:
         drop_oldest_row(store, window)
@@ -189,9 +206,6 @@ def evict(store: Store, slot: int) -> None:
     remove(store.table, slot)
     store.shards[shard].windows -= 1
     store.state[0].evicted_windows += 1
-    if upcoming != NONE:
-        expect(store.table, key_of(store.table, upcoming))
-        prefetch(store.windows, upcoming)
 
 
 @inline
@@ -220,6 +234,7 @@ def make_room(store: Store, shard: int, in_use: int) -> None:
             if refuge == RECENT:
                 slot = idlest
             else:
+                expect_after(store, idlest)
                 move(store, idlest, refuge)
     evict(store, slot)
 
@@ -378,7 +393,12 @@ def add_rows(store: Store, rows: Array, at: int, until: int, out: Frames) -> int
             break
         if at < len(rows) and rows[at].own.present:
             for view in range(3):
-                expect(store.table, window_key(rows[min(at + LOOK_AHEAD, len(rows) - 1)], view))
+                soon, sooner = foresee(
+                    store.table, window_key(rows[min(at + LOOK_AHEAD // 3, len(rows) - 1)], view)
+                )
+                prefetch(store.windows, soon)
+                prefetch(store.by_age.links, soon)
+                prefetch(store.rows, store.windows[sooner].last)
                 add_to_view(store, rows[at], view, out)
         at += 1
     return at
