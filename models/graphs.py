@@ -107,8 +107,15 @@ def are_moderate(embeddings: Array) -> bool:
 
 
 class Graphs:
-    def __init__(self, width: int, hosts_per_shard: int = HOSTS_PER_SHARD, shard: int | None = None) -> None:
-        hosts = (SHARDS if shard is None else 1) * hosts_per_shard
+    def __init__(
+        self,
+        width: int,
+        hosts_per_shard: int = HOSTS_PER_SHARD,
+        shard: int | None = None,
+        most_hosts: int = 1 << 62,
+    ) -> None:
+        """``most_hosts``, when known, spares a small input the cost of large tables."""
+        hosts = min((SHARDS if shard is None else 1) * hosts_per_shard, most_hosts)
         self.store = Store(
             new_table(hosts),
             new_queues(hosts, SHARDS),

@@ -8,7 +8,7 @@ import numpy as np
 from flowsight.capture.errors import ModelError
 from flowsight.capture.jit import Array, inline, kernel
 from flowsight.models.frames import Painted, paint
-from flowsight.models.graphs import HOSTS_PER_SHARD, NODES, Graphs
+from flowsight.models.graphs import NODES, Graphs
 from flowsight.models.kinds import Kind
 from flowsight.models.runtime import Model
 from flowsight.models.windows import CHARACTERS, Frames
@@ -107,11 +107,9 @@ def score_alone(model: Model, frames: Array, open_bits: Array) -> tuple[Array, A
 
 
 class Scorer:
-    def __init__(
-        self, model: Model, hosts_per_shard: int = HOSTS_PER_SHARD, shard: int | None = None
-    ) -> None:
+    def __init__(self, model: Model, most_hosts: int = 1 << 62, shard: int | None = None) -> None:
         self.model = model
-        self.graphs = Graphs(model.embedding_width, hosts_per_shard, shard)
+        self.graphs = Graphs(model.embedding_width, shard=shard, most_hosts=most_hosts)
         self._kinds, self._kind_bits = np.array(model.kinds, np.int64), kind_bits(model.kinds)
         self._scored = self._ruled_out = 0
 

@@ -10,7 +10,6 @@ from flowsight.capture.meter import Meter
 from flowsight.capture.overlap import overlapped
 from flowsight.capture.sources import Captures
 from flowsight.models.features import to_rows
-from flowsight.models.graphs import HOSTS_PER_SHARD
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
 from flowsight.models.windows import BATCH_FRAMES, Frames, windows_for
@@ -51,7 +50,7 @@ class Analysis:
         self.model, self._review = model, Review(layout or Layout(), normal_of(model.calibration))
         self.scores, self.allowlist = FlowScores(), self._review.layout.allowlist
         self._windows = windows_for(most_flows, batch)
-        self._scorer = Scorer(model, min(2 * most_flows + 1, HOSTS_PER_SHARD))
+        self._scorer = Scorer(model, 2 * most_flows + 1)
         self._detectors = Detectors(for_site or model.calibration is not None)
         self._networks = site_networks(model)
         self._cases, self._leads = (
