@@ -59,7 +59,7 @@ def write_groups(groups: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path
 
 
 def write_flow_file(batches: Iterable[Array], path: Path, format_: str) -> int:
-    """The meter's flows, encoded on a second thread. Returns how many there were."""
+    """The meter's flows, encoded while the next are metered. Returns how many there were."""
     if format_ == "parquet":
         return _write_parquet(row_groups(batches), SCHEMA, path)
     from flowsight.capture.csv_lines import HEADER, csv_lines
@@ -67,7 +67,9 @@ def write_flow_file(batches: Iterable[Array], path: Path, format_: str) -> int:
     rows = 0
     with path.open("ab") as file:
         file.write(HEADER)
-        for count, lines in overlapped(lambda flows: (len(flows), csv_lines(flows)), batches, ahead=4):
+        for count, lines in overlapped(
+            lambda flows: (len(flows), csv_lines(flows)), batches, ahead=4, threads=2
+        ):
             file.write(lines.data)
             rows += count
     return rows

@@ -18,6 +18,7 @@ from flowsight.capture.flow_links import link_rows, mark_leftovers
 from flowsight.capture.flow_times import repaired, scatter
 from flowsight.capture.headings import LABELS, fields_of, is_flow_header, names_for_flow
 from flowsight.capture.jit import Array, kernel
+from flowsight.capture.overlap import overlapped
 from flowsight.capture.packets import MAX_TIME_NS
 from flowsight.capture.schema import COLUMNS, FLOW, NO_ADDRESSES, NO_TIME, SECOND
 from flowsight.capture.sources import is_flow_file
@@ -205,9 +206,12 @@ def read_cells(
     """The blocks are under the file's own headings. The first tells the dialect."""
     first = next(blocks, None)
     reading = _Reading(headings, first, every_column)
-    for cells in itertools.chain([first] if first else [], blocks):
+
+    def add(cells: Cells) -> None:
         _require_few(len(reading.flows) + len(cells.rows), max_flows)
         reading.add(cells)
+
+    list(overlapped(add, itertools.chain([first] if first else [], blocks), ahead=2))
     return reading.finish()
 
 

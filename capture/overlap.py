@@ -10,8 +10,10 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-def overlapped(work: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int) -> Iterator[_Result]:
-    """``map``, with the work done in order on one other thread, and at most ``ahead`` items waiting for it.
+def overlapped(
+    work: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int, threads: int = 1
+) -> Iterator[_Result]:
+    """``map``, with the work done on other threads, and at most ``ahead`` items waiting. One keeps the order.
 
     It pays when the work releases the GIL, as kernels, Arrow and ONNX Runtime do. The items are drawn on
     the caller's thread, where Ctrl-C can interrupt a read. The first is worked on there too, so that a
@@ -20,13 +22,17 @@ def overlapped(work: Callable[[_Item], _Result], items: Iterable[_Item], ahead: 
     items = iter(items)
     yield from map(work, itertools.islice(items, 1))
     waiting: deque[Future[_Result]] = deque()
-    thread = ThreadPoolExecutor(1)
+    pool = ThreadPoolExecutor(threads)
     try:
-        for item in items:
-            waiting.append(thread.submit(work, item))
+        while True:
+            try:
+                waiting.append(pool.submit(work, next(items)))
+            except Exception as end:
+                yield from (each.result() for each in waiting)
+                if isinstance(end, StopIteration):
+                    return
+                raise
             while waiting and (len(waiting) > ahead or waiting[0].done()):
                 yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
     finally:
-        thread.shutdown(cancel_futures=True)
+        pool.shutdown(cancel_futures=True)

@@ -10,6 +10,7 @@ import numpy as np
 from flowsight.capture.inputs import Inputs, in_batches
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import MAX_FLOWS, Meter
+from flowsight.capture.overlap import overlapped
 from flowsight.capture.slices import sliced
 from flowsight.capture.sources import Captures
 from flowsight.models.features import to_rows
@@ -43,8 +44,10 @@ def _run(analysis: Analysis, batches: Iterable[Array], slices: Callable[[], bool
 def _score_alone(analysis: Analysis, file: "FlowFile", tap: Tap) -> str:
     """In the file's own order. Returns the note that says so."""
     part = flow_network(analysis.model)
-    for flows in tap(file.flows.take(places) for places in in_batches(np.argsort(file.order))):
-        verdicts = verdicts_alone(part, flows)
+    batches = tap(file.flows.take(places) for places in in_batches(np.argsort(file.order)))
+    for flows, verdicts in overlapped(
+        lambda flows: (flows, verdicts_alone(part, flows)), batches, ahead=2, threads=2
+    ):
         if analysis.allowlist.rules:
             verdicts["score"] *= (
                 matches(analysis.allowlist, to_rows(flows), verdicts["kind"], time.time()) == UNMATCHED

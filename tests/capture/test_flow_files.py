@@ -1,4 +1,5 @@
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -59,6 +60,19 @@ def test_overlapped_work_keeps_its_order_and_holds_back_the_source():
 
     assert list(overlapped(work, source(), 3)) == [-number for number in range(200)]
     assert done[0] is threading.current_thread() and len(set(done[1:]) - {done[0]}) == len(set(done[1:])) == 1
+
+
+def test_overlapped_work_fails_where_plain_work_would():
+    def source():
+        yield from (1, 2, 0)
+        raise KeyError
+
+    with pytest.raises(ZeroDivisionError):
+        list(overlapped(lambda number: time.sleep(0.02) or 1 / number, source(), 3, threads=2))
+    done = []
+    with pytest.raises(KeyError):
+        done.extend(overlapped(abs, source(), 3))
+    assert done == [1, 2, 0]
 
 
 def test_a_failure_of_overlapped_work_stops_the_source_and_the_thread():
