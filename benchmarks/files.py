@@ -110,7 +110,11 @@ def shapes(run: Run) -> None:
             for name in commands.lines:
                 part, file = inputs.get(name, packets), large
                 if name in inputs:
-                    file = traffic.write(run.folder / "part.pcap", [part], shape == traffic.FULL_LENGTH)
+                    is_full = shape in (
+                        traffic.FULL_LENGTH,
+                        "IPv6",
+                    )  # NFStream skips IPv6 packets that are cut short
+                    file = traffic.write(run.folder / "part.pcap", [part], is_full)
                 spent = commands.after_start_up(name, file)
                 can_read = (name, shape) != (CICFLOWMETER, "IPv6")
                 rates[name, shape] = can_read * len(part.time) / 1e6 / np.array([spent.cpu, spent.wall])
