@@ -10,6 +10,7 @@ import click
 from flowsight.capture.errors import FlowsightError
 from flowsight.service.commands import options
 from flowsight.service.commands.options import FOLDER, option
+from flowsight.service.commands.values import Words
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 DEFAULT_OUTPUT = "checkpoint"
@@ -173,7 +174,7 @@ def evaluate(
 )
 @option(
     "--without",
-    type=options.Words(),
+    type=Words(),
     multiple=True,
     metavar="INCIDENT",
     help="Leave out the verdicts on this incident; may be repeated.",
