@@ -27,9 +27,9 @@ BUSY = 503
 def load(port: int, path: str, body: bytes, headers: dict[str, str], clients: int, seconds: float):
     """Milliseconds at the median and the 99th percentile, requests answered a second, and the share refused."""
 
-    def client(_: int) -> list[tuple[float, int]]:
+    def client(connection: http.client.HTTPConnection) -> list[tuple[float, int]]:
         answers = []
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        with contextlib.closing(connection):
             while (sent := time.perf_counter()) < began + seconds or not answers:
                 connection.request("POST", path, body, headers)
                 response = connection.getresponse()
@@ -38,9 +38,13 @@ def load(port: int, path: str, body: bytes, headers: dict[str, str], clients: in
                 answers.append((time.perf_counter() - sent, response.status))
         return answers
 
+    connections = [http.client.HTTPConnection("127.0.0.1", port) for _ in range(clients)]
+    for connection in connections:  # so that no timing includes the wait to be accepted
+        connection.request("GET", "/healthz")
+        connection.getresponse().read()
     began = time.perf_counter()
     with ThreadPoolExecutor(clients) as threads:
-        times, statuses = np.concatenate(list(threads.map(client, range(clients)))).T
+        times, statuses = np.concatenate(list(threads.map(client, connections))).T
     times = times[statuses != BUSY]
     return (
         *np.percentile(times * 1000, [50, 99]),

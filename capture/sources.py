@@ -126,8 +126,9 @@ class Captures:
     @property
     def skipped(self) -> Counter[str]:
         tally = sum((source.tally for source in self.sources), np.zeros(len(Outcome), np.int64))
+        counts = enumerate(tally.tolist())
         return Counter(
-            {why.reason: int(tally[why]) for why in Outcome if why != Outcome.DECODED and tally[why]}
+            {Outcome(why).reason: count for why, count in counts if count and why != Outcome.DECODED}
         )
 
     @property

@@ -13,6 +13,7 @@ _SUREST = 10_000  # odds; scores have four decimals
 
 def flagged(rows: Array, score: Array, kind: Array) -> Array:
     """``[row, feature]`` from 0 to 1. A row's kind counts only if it has a score."""
-    odds = np.log(np.clip(score / np.maximum(1 - score, 1 / _SUREST), 1, _SUREST)) / np.log(_SUREST)
-    kinds = (kind[:, None] == np.arange(len(KINDS))) & (score[:, None] > 0)
-    return np.column_stack([as_bytes(rows)[:, OWN_AT:] / ON, score, odds, kinds]).astype(np.float32)
+    score = score[:, None]
+    odds = np.log((score / np.maximum(1 - score, 1 / _SUREST)).clip(1, _SUREST)) / np.log(_SUREST)
+    kinds = (kind[:, None] == np.arange(len(KINDS))) & (score > 0)
+    return np.concatenate([as_bytes(rows)[:, OWN_AT:] / ON, score, odds, kinds], axis=1, dtype=np.float32)

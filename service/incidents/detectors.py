@@ -136,12 +136,12 @@ class Detectors:
 
     def _by_statistics(self, frames: Frames, model: Model) -> Iterator[tuple[Record, Finding]]:
         signs = read_signs(frames)
-        for detector in (Detector[name.upper()] for name in SIGNS.names or ()):
-            for frame in np.flatnonzero(signs[detector.label]).tolist():
-                head = frames.heads[frame]
+        for name in SIGNS.names or ():
+            for frame in signs[name].nonzero()[0].tolist():
+                head, detector = frames.heads[frame], Detector[name.upper()]
                 if detector != Detector.FIRST_SEEN or (self._for_site and self._is_news(head, detector)):
                     rows = frames.rows[head["end"] - max(head["size"], head["fresh"]) : head["end"]]
-                    yield head, _finding(detector, signs[detector.label][frame], head, rows, model)
+                    yield head, _finding(detector, signs[name][frame], head, rows, model)
 
     def _shapes(self, scored: Scored, model: Model) -> Iterator[tuple[Record, Finding]]:
         """Sustained runs that the network takes for normal."""

@@ -10,7 +10,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def utc(microseconds: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=microseconds)
+    return _EPOCH + timedelta(0, 0, microseconds)
 
 
 def moment(seconds: float) -> datetime:

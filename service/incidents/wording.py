@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from flowsight.capture.addresses import to_ip
 from flowsight.capture.packets import PROTOCOL_NAMES, SCTP, TCP, UDP
 from flowsight.capture.schema import SECOND
 from flowsight.models.direction import Reply
 from flowsight.models.kinds import Kind
-from flowsight.service.incidents.findings import Detector
+from flowsight.service.incidents.counting import FLOWS
+from flowsight.service.incidents.findings import Detector, text_of
 from flowsight.service.incidents.tally import Spread, Tally
 
 _AGAINST_THE_SITE = {
@@ -55,16 +55,19 @@ def _distinct(spread: Spread, noun: str) -> str:
 
 
 def _hosts(spread: Spread, noun: str = "host") -> str:
-    return str(to_ip(spread.top)) if spread.count == 1 else _distinct(spread, noun)
+    return text_of(spread.top) if spread.count == 1 else _distinct(spread, noun)
 
 
 def _services(tally: Tally) -> str:
     protocol, port = tally.services.top
-    flows = tally.services.commonest[protocol, port]
     name = service_name(protocol, port)
     if tally.services.count == 1:
         return name
-    return f"mostly {name}" if 2 * flows > tally.flows else _distinct(tally.services, "port")
+    return (
+        f"mostly {name}"
+        if 2 * tally.services.counts[:, FLOWS].max() > tally.flows
+        else _distinct(tally.services, "port")
+    )
 
 
 def _replies(tally: Tally) -> list[str]:
