@@ -8,6 +8,7 @@ allow-list. ``real`` first trains a network without each fold of CAPTURES, and k
 
 import functools
 import io
+import itertools
 import sys
 import tempfile
 import time
@@ -30,7 +31,7 @@ from flowsight.service.pipeline import Analysis
 from flowsight.service.triage.desk import Desk
 from flowsight.service.triage.verdicts import read_verdicts
 from flowsight.training import finetune
-from flowsight.training.evaluation import LOWEST_DEFAULT, LOWEST_THRESHOLD
+from flowsight.training.evaluation import LOWEST_DEFAULT
 from flowsight.training.examples import Examples, examples_of
 from flowsight.training.fitting import Schedule, training_frames
 from flowsight.training.forgetting import recall
@@ -42,6 +43,7 @@ from flowsight.training.study import Study
 from flowsight.training.trials import Test, among_work, outcome
 
 VERDICTS, LATER_HOSTS = 10, 50
+REAL_THRESHOLDS = (0.5, 0.1)  # lowered, since there are hardly any false alarms at the default
 HELD_OUT = Path(__file__).parent.parent / "build" / "held-out"
 
 
@@ -193,6 +195,7 @@ def real(tests, folder, folds):
     places = held_out_networks(folder, folds)
     heading(
         "Capture",
+        "Threshold",
         "Kind",
         "Verdicts",
         "Later incidents",
@@ -200,8 +203,8 @@ def real(tests, folder, folds):
         "Worst simulated loss",
         *Attacks.HEADINGS,
     )
-    for fold, place in places.items():
-        model = load_model(place).at(LOWEST_THRESHOLD)
+    for threshold, (fold, place) in itertools.product(REAL_THRESHOLDS, places.items()):
+        model = load_model(place).at(threshold)
         attacks = Attacks(tests, model.kinds)
         for capture, flows in (
             test for test in tests if test.capture.fold == fold and not test.capture.kinds
@@ -212,10 +215,10 @@ def real(tests, folder, folds):
             cuts = (np.array_split(earlier, pieces) for pieces in (1, 2, 3, 5, VERDICTS))
             verdicts = max((marked_false(model, cut)[:VERDICTS] for cut in cuts), key=len)
             if not verdicts or not by_network(model, later):
-                row(capture.name, "", len(verdicts), "it is not raised in both halves")
+                row(capture.name, threshold, "", len(verdicts), "it is not raised in both halves")
                 continue
-            tuned, report = taught(place, verdicts, LOWEST_THRESHOLD)
-            start = capture.name, verdicts[0].kind.label, len(verdicts)
+            tuned, report = taught(place, verdicts, threshold)
+            start = capture.name, threshold, verdicts[0].kind.label, len(verdicts)
             if not tuned:
                 row(*start, "refused", "", worst_loss(report))
                 continue

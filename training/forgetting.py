@@ -15,6 +15,8 @@ from flowsight.training.examples import Examples
 from flowsight.training.rehearsal import Linked
 
 MOST_LOST = 5.0  # points of one kind's recall on the simulated attacks
+# Daily work seldom resembles these, so a smaller loss already points to a wrong verdict.
+STRICT_KINDS, STRICT_SHARE = (Kind.PORT_SCAN, Kind.HOST_SWEEP, Kind.FLOOD, Kind.SLOW_DOS), 0.6
 _AS_NEAR = 1.2  # times the nearest verdict's distance
 _BLAMED_FROM = 0.05  # of a loss's frames
 
@@ -72,7 +74,7 @@ def on_simulations(
         recalls = {name: round(recall(examples, each, kind), 1) for name, each in flags.items()}
         rows.append({"kind": kind.label, **recalls})
         best = max(recalls, key=recalls.__getitem__)
-        if recalls[best] - recalls["after"] > MOST_LOST:
+        if recalls[best] - recalls["after"] > MOST_LOST * (STRICT_SHARE if kind in STRICT_KINDS else 1):
             what = f"{kind.label}, whose recall on simulated attacks falls from {recalls[best]}% to {recalls['after']}%"
             losses.append(Loss(what, kind, examples.pixels[is_kind & flags[best] & ~flags["after"]]))
     is_work = ~np.isin(examples.capture, examples.capture[examples.attack_rows.any(1)])
