@@ -42,8 +42,7 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         """Call it last: it seals the other files."""
-        digests = {name: digest((folder / name).read_bytes()) for name in (WEIGHTS, ENCODER, CLASSIFIER)}
-        (folder / MANIFEST).write_text(json.dumps(asdict(self) | {"sha256": digests}, indent=1) + "\n")
+        write_sealed(folder, (WEIGHTS, ENCODER, CLASSIFIER), asdict(self))
 
 
 @dataclass(frozen=True)
@@ -92,6 +91,12 @@ def _parse_manifest(content: bytes) -> Manifest:
     if not 0 < manifest.threshold <= 1:
         raise ValueError("its threshold is not a probability")
     return manifest
+
+
+def write_sealed(folder: Path, names: Iterable[str], manifest: dict[str, Any]) -> None:
+    """Writes the manifest, with the checksums of those files."""
+    digests = {name: digest((folder / name).read_bytes()) for name in names}
+    (folder / MANIFEST).write_text(json.dumps(manifest | {"sha256": digests}, indent=1) + "\n")
 
 
 def read_sealed(folder: Path, names: Iterable[str], digests: Mapping[str, str]) -> dict[str, bytes]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from flowsight.capture.errors import ModelError
 from flowsight.capture.jit import Array
-from flowsight.models.checkpoint import MANIFEST, SHIPPED, WEIGHTS, digest, read_sealed, reading
+from flowsight.models.checkpoint import MANIFEST, SHIPPED, WEIGHTS, read_sealed, reading, write_sealed
 from flowsight.models.features import FEATURE_VERSION
 from flowsight.models.sessions import open_session
 
@@ -31,8 +31,7 @@ class PartManifest:
 
     def write(self, folder: Path) -> None:
         """Call it last: it seals the other files."""
-        digests = {name: digest((folder / name).read_bytes()) for name in (WEIGHTS, NETWORK)}
-        (folder / MANIFEST).write_text(json.dumps(asdict(self) | {"sha256": digests}, indent=1) + "\n")
+        write_sealed(folder, (WEIGHTS, NETWORK), asdict(self))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from flowsight.models.kinds import Kind
-from flowsight.training.evaluation import is_among
+from flowsight.training.evaluation import in_attack
 from flowsight.training.examples import Examples, examples_of, varied_flows
 from flowsight.training.fitting import Schedule
 from flowsight.training.material import Material
@@ -31,9 +31,7 @@ def generated_examples(
         if capture.kinds and capture.fold not in without and not callable(material.origin):
             for _ in range(schedule.variations):
                 flows = varied_flows(material, "live", random)
-                flows = flows[
-                    is_among(flows, "src", capture.attackers) & is_among(flows, "dst", capture.victims)
-                ]
+                flows = flows[in_attack(flows, capture)]
                 runs += [(number, capture, flows)] * bool(len(flows))
     if not runs:
         return

@@ -1,7 +1,8 @@
-"""What a checkpoint's provenance says of the data that it saw."""
+"""A checkpoint's provenance: what made it, and the data that it saw."""
 
 import itertools
 from collections.abc import Sequence
+from importlib.metadata import version
 from typing import Any
 
 from flowsight.training.manifest import Labelled
@@ -11,9 +12,12 @@ def _origin(capture: Labelled) -> tuple[str, str, str]:
     return capture.source, capture.credit, capture.licence
 
 
-def credits_of(captures: Sequence[Labelled]) -> dict[str, Any]:
+def provenance_of(recipe: str, captures: Sequence[Labelled], **facts: Any) -> dict[str, Any]:
     tested = sorted((capture for capture in captures if capture.is_tested), key=_origin)
     return {
+        "recipe": recipe,
+        **{name: version(name) for name in ("flowsight", "torch")},
+        **facts,
         "sources": [
             {"source": source, "from": credit, "licence": licence, "captures": len(list(group))}
             for (source, credit, licence), group in itertools.groupby(tested, _origin)

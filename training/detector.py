@@ -7,13 +7,12 @@ import os
 import time
 from collections.abc import Iterable
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from flowsight.models.runtime import load_model
 from flowsight.models.torch_runtime import save_network
-from flowsight.training.credits import credits_of
+from flowsight.training.credits import provenance_of
 from flowsight.training.fitting import QUICK, Schedule
 from flowsight.training.held_out import write_networks
 from flowsight.training.journal import Journal, install
@@ -37,14 +36,10 @@ def train_detector(
     networks = study.networks(with_final=True)
     held_out = study.hold_out("Testing", lambda without: study.model(networks[without]))
     network, threshold = networks[Folds()], held_out.final_threshold()
-    provenance = {
-        "recipe": "detector",
-        "flowsight": version("flowsight"),
-        "torch": version("torch"),
-        "seed": seed,
-        "schedule": asdict(study.schedule),
-        "frames": int(study.examples.usable.sum()),
-    } | credits_of(study.captures)
+    frames = int(study.examples.usable.sum())
+    provenance = provenance_of(
+        "detector", study.captures, seed=seed, schedule=asdict(schedule), frames=frames
+    )
     save_network(network, study.kinds, threshold, provenance, draft)
     taught = set(study.examples.capture[study.examples.right_kinds != 0].tolist())
     untaught = [each.name for at, each in enumerate(study.captures) if each.kinds and at not in taught]

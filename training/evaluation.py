@@ -64,11 +64,14 @@ def is_among(rows: Array, end: str, hosts: Sequence[tuple[int, int]]) -> Array:
     return among
 
 
+def in_attack(rows: Array, capture: Labelled) -> Array:
+    """Those from the capture's attackers to its victims; of a benign capture, which names neither, all."""
+    return is_among(rows, "src", capture.attackers) & is_among(rows, "dst", capture.victims)
+
+
 def trace(model: Model, capture: Labelled, flows: Array, layout: Layout | None = None) -> Trace:
     analysis = Analysis(model, most_flows=len(flows), for_site=True)
-    attack = flows["start"][
-        is_among(flows, "src", capture.attackers) & is_among(flows, "dst", capture.victims)
-    ]
+    attack = flows["start"][in_attack(flows, capture)]
     began = int((attack if len(attack) else flows["start"]).min())
     return Trace(
         capture, list(analysis.findings([flows])), len(flows), began, layout or Layout(), model.calibration

@@ -13,7 +13,7 @@ from flowsight.models.graphs import HOSTS_PER_SHARD, Graphs
 from flowsight.models.kinds import Kind
 from flowsight.models.scoring import kind_bits
 from flowsight.models.windows import FRAME_ROWS, frames_of
-from flowsight.training.evaluation import is_among
+from flowsight.training.evaluation import in_attack
 from flowsight.training.labelled_flows import THINNED_KINDS, respace
 from flowsight.training.manifest import EVERY_FOLD, Labelled
 from flowsight.training.material import Material
@@ -75,9 +75,7 @@ def examples_of(
     for painted, ages, adjacency in linked(batches, 2 * len(flows) + 1):
         rows = painted.rows
         is_doubtful = bool(capture.kinds) & ~_is_background(rows)  # a victim may be spreading it, unlabelled
-        is_attack = (
-            is_doubtful & is_among(rows, "src", capture.attackers) & is_among(rows, "dst", capture.victims)
-        )
+        is_attack = is_doubtful & in_attack(rows, capture)
         attack_rows = _in_frames(painted, is_attack)
         right_kinds = np.bitwise_or.reduce(painted.row_kinds * attack_rows, axis=1) & kind_bits(capture.kinds)
         yield Examples(

@@ -23,7 +23,7 @@ from flowsight.training.datasets.classes import UNLABELLED, Codes, row_classes, 
 from flowsight.training.datasets.conversion import Converter, is_ip, looked_up
 from flowsight.training.datasets.dataset import BENIGN
 from flowsight.training.datasets.formats import CICFLOWMETER, Format, format_of, headings_for, key
-from flowsight.training.evaluation import is_among
+from flowsight.training.evaluation import in_attack
 from flowsight.training.manifest import Labelled
 from flowsight.training.material import flows_in
 from flowsight.training.mixing import joined
@@ -60,7 +60,7 @@ def capture_part(capture: Labelled, codes: Codes) -> Part:
     part.has_addresses, part.has_times = not marks & NO_ADDRESSES, not marks & NO_TIME
     if capture.kinds:
         rows = to_rows(flows)
-        is_attack = is_among(rows, "src", capture.attackers) & is_among(rows, "dst", capture.victims)
+        is_attack = in_attack(rows, capture)
         if is_attack.any():
             part.classes[is_attack] = codes[capture.kinds[0].label]
         else:

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ from flowsight.models.runtime import load_model
 from flowsight.service.commands.training import RECIPES
 from flowsight.service.inference.devices import choose_device
 from flowsight.training import held_out
-from flowsight.training.credits import credits_of
+from flowsight.training.credits import provenance_of
 from flowsight.training.datasets.dataset import Dataset
 from flowsight.training.datasets.reading import read_dataset
 from flowsight.training.journal import Journal, install
@@ -124,19 +123,8 @@ def train(
     journal = Journal(
         folder, (recipe, chosen, detector, dataset.sources), [source.path for source in dataset.sources]
     )
-    provenance = {
-        "recipe": recipe,
-        "flowsight": version("flowsight"),
-        "torch": version("torch"),
-        "settings": chosen,
-    }
-    run = Run(
-        settings,
-        journal,
-        journal.scratch("draft"),
-        torch.device(device),
-        provenance | credits_of(dataset.sources),
-    )
+    provenance = provenance_of(recipe, dataset.sources, settings=chosen)
+    run = Run(settings, journal, journal.scratch("draft"), torch.device(device), provenance)
     try:
         with threadpool_limits(1):  # fits run side by side, and sums add up the same on any number of cores
             result = module.train(run, dataset)
