@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from flowsight.capture.errors import InputError
-from flowsight.capture.flow_reader import FlowFile, is_flow_file, read_flow_file
+from flowsight.capture.flow_reader import FlowFile, read_flow_file
 from flowsight.capture.jit import Array
 from flowsight.capture.meter import Meter
 from flowsight.capture.packets import PACKET
 from flowsight.capture.slices import sliced
-from flowsight.capture.sources import Captures
+from flowsight.capture.sources import Captures, is_flow_file
 from flowsight.training.labelled_flows import training_runs
 from flowsight.training.manifest import EVERY_FOLD, Labelled, is_manifest, read_manifests
 from flowsight.training.mixing import joined
