@@ -120,8 +120,8 @@ class Inputs(Captures):
         if path.resolve() not in self._seen:
             self._found_in_folders.add(str(path))
         with contextlib.suppress(OSError), path.open("rb") as stream:
-            return not holds_flows(stream, _FEWEST_MEASURES) and super()._is_ignored(path)
-        return super()._is_ignored(path)
+            return not (holds_flows(stream, _FEWEST_MEASURES) or begins_capture(stream))
+        return False  # opening it as an input names the cause
 
     def _classify(self, source: Source, stack: contextlib.ExitStack) -> None:
         """A pipe can be opened only once, and one that holds text is set aside, as the reader must seek."""

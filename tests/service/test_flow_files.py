@@ -91,9 +91,11 @@ def test_a_folders_exports_scores_and_other_tables_are_not_counted_beside_its_ca
     demo_file.with_name("anonymous.csv").write_bytes(as_csv(table.drop_columns(ADDRESSES)))
     demo_file.with_name("scores.csv").write_bytes(as_csv(expected.scores))
     demo_file.with_name("manifest.csv").write_text("file,group\ndemo.pcap,attack\n")
+    demo_file.with_name("manifest.tsv").write_text("file\tgroup\ndemo.pcap\tattack\n")
+    demo_file.with_name("scores.csv.gz").write_bytes(gzip.compress(as_csv(expected.scores)))
     result = scan(demo_file.parent)
     assert result.incidents == expected.incidents and result.coverage.flows == expected.coverage.flows
-    assert (result.coverage.inputs, result.coverage.counters["ignored_files"]) == (1, 4)
+    assert (result.coverage.inputs, result.coverage.counters["ignored_files"]) == (1, 6)
 
 
 def test_a_bad_flow_file_is_named_and_the_rest_is_scanned(demo_file, table):
