@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from flowsight.capture.decoder import LONGEST_TCP_HEADER
 from flowsight.capture.jit import Array
 from flowsight.capture.packets import TCP, UDP
 from flowsight.capture.schema import SECOND
@@ -19,7 +20,6 @@ FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg", "cwr", "ece")
 FLAGS_OF_2017 = ("rst", "psh", "ece", "syn", "ack", "fin", "urg", "cwr")  # what the columns of FLAGS hold
 SHORTEST_FRAME, ETHERNET_AND_IP, UDP_HEADER, TCP_HEADER, TCP_TIMESTAMPS = 60, 34, 8, 20, 12
 PADDED = SHORTEST_FRAME - ETHERNET_AND_IP  # a transport header and payload below this are padded up to it
-_LONGEST_TCP_HEADER = 60
 _SYN_OPTIONS = 20, 12  # bytes, as is usual with timestamps and without
 COOKED_IP, _COOKED_EXTRA = 2048, 2  # the port's protocol on a Linux cooked link, whose header is longer
 _NEAR_TIMEOUT = 100 * SECOND  # a row this long may have been cut at 120 s rather than closed
@@ -269,7 +269,7 @@ def _strip_frames(c: Columns, link: Array) -> None:
         c[f"{side}_length_min"] = np.maximum(least - bare, 0)
         c[f"{side}_bytes"] = np.maximum(size - bare * packets - options, c[f"{side}_length_max"])
         c[f"{side}_header_bytes"] = np.maximum(header - link, 0) * packets
-        may_be_options = (c[f"{side}_psh"] == 0) & (most <= link + _LONGEST_TCP_HEADER)
+        may_be_options = (c[f"{side}_psh"] == 0) & (most <= link + LONGEST_TCP_HEADER)
         is_bare = is_tcp & (may_be_options | ((most <= SHORTEST_FRAME) & (c["ack"] <= c["bwd_packets"])))
         _empty(c, side, is_bare | is_probe)
         if side == "fwd":

@@ -21,10 +21,7 @@ from flowsight.capture.jit import Array, kernel
 from flowsight.capture.overlap import overlapped
 from flowsight.capture.packets import MAX_TIME_NS
 from flowsight.capture.schema import COLUMNS, FLOW, NO_ADDRESSES, NO_TIME, SECOND
-from flowsight.capture.sources import is_flow_file
 from flowsight.capture.table_file import NoHeaderError, Table, open_table
-
-__all__ = ["FlowFile", "is_flow_file", "open_flow_table", "read_cells", "read_flow_file", "settle"]
 
 MAX_FLOWS = 8_000_000  # of one file, which take 4.8 GB
 _NO_LABEL = ("", "NeedManualLabel", "No Label")  # what CICFlowMeter puts in every row

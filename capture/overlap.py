@@ -13,7 +13,7 @@ _Result = TypeVar("_Result")
 def overlapped(
     work: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int, threads: int = 1
 ) -> Iterator[_Result]:
-    """``map``, with the work done on other threads, and at most ``ahead`` items waiting. One keeps the order.
+    """``map`` on other threads, with at most ``ahead`` items waiting. Results keep their order.
 
     It pays when the work releases the GIL, as kernels, Arrow and ONNX Runtime do. The items are drawn on
     the caller's thread, where Ctrl-C can interrupt a read. The first is worked on there too, so that a

@@ -14,7 +14,7 @@ import functools
 import io
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -65,19 +65,16 @@ class Table:
     def __init__(self, max_bytes: int | None) -> None:
         self._max_bytes, self._unpacked = max_bytes, 0
 
-    def blocks(
-        self, columns: Iterable[str] | Mapping[str, str] | None = None, numeric: Collection[str] = ()
-    ) -> Iterator[Cells]:
+    def blocks(self, columns: Iterable[str] | None = None, numeric: Collection[str] = ()) -> Iterator[Cells]:
         """Reads the table, once. No block is empty.
 
-        ``columns`` are those wanted, all by default; a mapping goes from new names to the file's.
+        ``columns`` are those wanted, all by default.
         ``numeric`` says which of them should hold numbers, which only makes text faster to read.
         """
-        if not isinstance(columns, Mapping):
-            columns = {name: name for name in (self.names if columns is None else columns)}
-        if missing := [name for name in columns.values() if name not in self.names]:
+        wanted = list(self.names if columns is None else columns)
+        if missing := [name for name in wanted if name not in self.names]:
             raise InputError(f"missing {', '.join(map(repr, missing))}")
-        places = {new: self.names.index(name) for new, name in columns.items()}
+        places = {name: self.names.index(name) for name in wanted}
         return (cells for cells in self._blocks(places, numeric) if len(cells.rows))
 
     def _blocks(self, places: dict[str, int], numeric: Collection[str]) -> Iterator[Cells]:

@@ -17,7 +17,7 @@ from flowsight.models.features import (
     grain_of,
 )
 from flowsight.models.kinds import CROWD_SHARE, GROUP, WHOLE_FRAME, open_kinds
-from flowsight.models.levels import ON, log_level, share_level, time_level
+from flowsight.models.levels import ON, ROWS_STEPS, VOLUME_STEPS, log_level, share_level, time_level
 from flowsight.models.notable import is_administration
 from flowsight.models.services import DNS, WEB
 from flowsight.models.views import View, peer_of, service_of
@@ -122,13 +122,13 @@ def paint_context(rows: Array, at: int, view: int, groups: Array, frame: Record,
         if min(group.gap, gap_before) >= RESOLVED_GRAINS * grain_of(row):
             pixel.regularity = share_level(min(group.gap, gap_before), max(group.gap, gap_before))
     pixel.same_size = ON * (at > 0 and row.fwd_bytes == alike.fwd_bytes)
-    pixel.ports_on_peer = log_level(groups[group.peer].ports_on_peer, 44)
-    pixel.peers_on_port = log_level(groups[group.port].peers_on_port, 44)
-    pixel.connections = log_level(groups[group.conversation].connections, 44)
+    pixel.ports_on_peer = log_level(groups[group.peer].ports_on_peer, ROWS_STEPS)
+    pixel.peers_on_port = log_level(groups[group.port].peers_on_port, ROWS_STEPS)
+    pixel.connections = log_level(groups[group.conversation].connections, ROWS_STEPS)
     overlap = 0
     for earlier in range(at):
         overlap += rows[earlier].start <= row.start < rows[earlier].start + rows[earlier].duration
-    pixel.overlap = log_level(overlap, 44)
+    pixel.overlap = log_level(overlap, ROWS_STEPS)
 
 
 @inline
@@ -182,7 +182,7 @@ def paint_frames(
             for feature in range(OWN_FEATURES):
                 out.pixels[count, at, feature] = raw[first + at, OWN_AT + feature]
             paint_context(rows, at, head.viewpoint, groups, frame, named[count, at])
-            named[count, at].volume = log_level(min(max(head.size, head.fresh), 2 * FRAME_ROWS), 38)
+            named[count, at].volume = log_level(min(max(head.size, head.fresh), 2 * FRAME_ROWS), VOLUME_STEPS)
             named[count, at].same_connection = ON * (repeats >> at & 1)
         describe_node(head, rows, groups, out.nodes[count])
         out.heads[count], out.kinds[count] = head, kinds

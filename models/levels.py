@@ -5,6 +5,9 @@ import math
 from flowsight.capture.jit import inline
 
 ON = 255
+# Levels to a doubling, so that each quantity's range fills the byte.
+TIME_STEPS, COUNT_STEPS, BYTES_STEPS = 8, 16, 9
+ROWS_STEPS, VOLUME_STEPS = 44, 38  # of up to one frame's rows, and of up to two frames'
 
 
 @inline
@@ -19,18 +22,18 @@ def log_level(value: float, per_doubling: int) -> int:
 @inline
 def time_level(microseconds: float) -> int:
     """From 100 µs to about 5 days."""
-    return log_level(microseconds / 100, 8)
+    return log_level(microseconds / 100, TIME_STEPS)
 
 
 @inline
 def count_level(count: float) -> int:
     """Packets, or bytes of one packet: up to 65,535."""
-    return log_level(count, 16)
+    return log_level(count, COUNT_STEPS)
 
 
 @inline
 def bytes_level(count: float) -> int:
-    return log_level(count, 9)
+    return log_level(count, BYTES_STEPS)
 
 
 @inline

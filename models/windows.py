@@ -74,7 +74,7 @@ WINDOW = layout(
     pending="?",
     expected=("u1", CHARACTERS),
     arrived=("u1", CHARACTERS),
-    queue="u1",  # it fills what was padding, and any queue is a valid place for any window
+    queue="u1",  # any queue is a valid place for any window, so a snapshot may hold any value here
 )
 _LOAD = layout(windows="i8", rows="i8")
 _STATE = layout(

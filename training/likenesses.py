@@ -5,21 +5,22 @@ from numpy.random import Generator
 
 from flowsight.capture.jit import Array
 from flowsight.models.features import FEATURES
-from flowsight.models.levels import ON
+from flowsight.models.levels import BYTES_STEPS, COUNT_STEPS, ON, ROWS_STEPS, TIME_STEPS, VOLUME_STEPS
 from flowsight.models.windows import FRAME_ROWS
 from flowsight.service.incidents.exhibits import Exhibit
 
 _AT = {name: at for at, name in enumerate(FEATURES)}
 _SHORTEST = 5  # rows
 # Features that move together, each with the levels that double it.
-_PACE = {"since_last": 8, "since_last_alike": 8}
-_ROUND_TRIP = dict.fromkeys(("duration", "gap_mean", "gap_std", "gap_max", "fwd_gap_mean", "bwd_gap_mean"), 8)
+_PACE = dict.fromkeys(("since_last", "since_last_alike"), TIME_STEPS)
+_ROUND_TRIP = dict.fromkeys(
+    ("duration", "gap_mean", "gap_std", "gap_max", "fwd_gap_mean", "bwd_gap_mean"), TIME_STEPS
+)
 _SENT, _RECEIVED = (
-    {f"{side}_bytes": 9} | {f"{side}_length_{name}": 16 for name in ("max", "mean", "std")}
+    {f"{side}_bytes": BYTES_STEPS} | {f"{side}_length_{name}": COUNT_STEPS for name in ("max", "mean", "std")}
     for side in ("fwd", "bwd")
 )
-_COUNTS = {"ports_on_peer": 44, "peers_on_port": 44, "connections": 44}
-_VOLUME = 38
+_COUNTS = dict.fromkeys(("ports_on_peer", "peers_on_port", "connections"), ROWS_STEPS)
 # How far each differs between two sightings of one application: a deviation, in doublings.
 _WOBBLE = ((_PACE, 0.5), (_ROUND_TRIP, 0.7), (_SENT, 0.08), (_RECEIVED, 0.08))
 _OTHER_SIZES = (0.6, 2)  # doublings from which, and up to which, a stranger's sizes differ
@@ -48,7 +49,7 @@ def _cut(frames: Array, random: Generator) -> None:
         column = frames[..., _AT[name]]
         counts = np.maximum((2 ** (column / levels) - 1) * (kept / sizes)[:, None], 1)
         column[is_cut] = (levels * np.log2(1 + counts))[is_cut]
-    frames[is_cut, :, _AT["volume"]] = _VOLUME * np.log2(1 + kept[is_cut, None])
+    frames[is_cut, :, _AT["volume"]] = VOLUME_STEPS * np.log2(1 + kept[is_cut, None])
     frames[np.arange(FRAME_ROWS) >= kept[:, None]] = 0
 
 

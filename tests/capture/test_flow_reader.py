@@ -14,8 +14,9 @@ from support import flows_of
 from flowsight.capture import flow_reader, table_file
 from flowsight.capture.errors import InputError, LimitError
 from flowsight.capture.flow_files import file_format, write_groups
-from flowsight.capture.flow_reader import is_flow_file, read_flow_file
+from flowsight.capture.flow_reader import read_flow_file
 from flowsight.capture.schema import COLUMNS, FLOW, MEASURES
+from flowsight.capture.sources import is_flow_file
 from flowsight.capture.tables import SCHEMA, row_groups, to_table
 from flowsight.models.features import COLUMNS_READ
 
