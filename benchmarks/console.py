@@ -5,8 +5,8 @@ All are open, waiting and stored within one day, a third have one victim, and a 
 
 import hashlib
 import io
-import json
 import random
+import shutil
 import statistics
 import threading
 import time
@@ -15,18 +15,20 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import numpy as np
+from http_load import flows_in, load, one_frame
 from measure import heading, row, running
 
+from flowsight.capture.csv_lines import HEADER, csv_lines
 from flowsight.capture.inputs import Inputs
 from flowsight.capture.meter import Meter
 from flowsight.models.runtime import load_model
 from flowsight.service import demo as office
 from flowsight.service.incidents.home import Layout
 from flowsight.service.incidents.store import DOCUMENT, Policy, Store
-from flowsight.service.library import read_flows
 from flowsight.service.pipeline import Analysis
 
-INCIDENTS, RUNS, ROUNDS = 100_000, 21, 8
+INCIDENTS, RUNS, ROUNDS, TURNS = 100_000, 21, 8, 3
 WAITING = "incidents?triage=new&triage=acknowledged&limit=50"
 OVERVIEW = ["posture?hours=24", "status", "incidents?triage=new&triage=acknowledged&sort=severity&limit=6"]
 
@@ -90,17 +92,17 @@ def milliseconds(client: httpx.Client, path: str) -> list[float]:
     return times
 
 
-def detection_seconds(server: Any, flows: list[bytes]) -> float:
-    """The server's own time for detecting and storing."""
-
-    def spent() -> float:
-        return sum(server.metric("stage_seconds_sum", stage=stage) for stage in ("detect", "store"))
-
-    before = spent()
-    for body in flows:
-        server.http.post("/v1/flows", content=body).raise_for_status()
+def detection_milliseconds(server: Any) -> list[float]:
+    """The server's own time for detecting and for storing the demo's flows, each time at other addresses."""
+    flows = flows_in(office.demo_capture())
+    for turn in range(ROUNDS):
+        moved = flows.copy()
+        moved["src_lo"] ^= (turn + 2) << 8
+        moved["dst_lo"] ^= (turn + 2) << 8
+        server.http.post("/v1/flows", content=HEADER + csv_lines(moved).tobytes()).raise_for_status()
         time.sleep(0.4)
-    return spent() - before
+    time.sleep(3)  # until the last windows have been judged
+    return [1000 * server.metric("stage_seconds_sum", stage=stage) / ROUNDS for stage in ("detect", "store")]
 
 
 def watching(url: str, done: threading.Event) -> None:
@@ -111,18 +113,20 @@ def watching(url: str, done: threading.Event) -> None:
                 client.get(f"/v1/{path}").raise_for_status()
 
 
-def scoring_cost(server: Any, consoles: int, first_round: int) -> float:
-    flows = json.dumps(read_flows(io.BytesIO(office.demo_capture()), expiry="live").to_pylist(), default=str)
-    bodies = [
-        flows.replace("192.168.1.", f"192.168.{first_round + each}.").encode() for each in range(ROUNDS)
-    ]
-    done = threading.Event()
-    for _ in range(consoles):
-        threading.Thread(target=watching, args=(server.url, done)).start()
+def scoring_cost(services: Any, state: Path, consoles: int) -> list[float]:
+    """On a server of its own, so that every case meets the same windows."""
+    server, done = services.flowsight("serve", "--state", state).ready(), threading.Event()
+    watchers = [threading.Thread(target=watching, args=(server.url, done)) for _ in range(consoles)]
+    for watcher in watchers:
+        watcher.start()
     try:
-        return 1000 * detection_seconds(server, bodies) / ROUNDS
+        median, p99, *_ = load(server.port, "/v1/score", one_frame(0), {}, 1, 4)
+        return [median, p99, *detection_milliseconds(server)]
     finally:
         done.set()
+        for watcher in watchers:
+            watcher.join()
+        server.stop()
 
 
 def main() -> None:
@@ -151,18 +155,17 @@ def main() -> None:
         for name, path in pages.items():
             times = milliseconds(server.http, path)
             row(name, f"{statistics.median(times):.0f}", f"{max(times):.0f}")
-        cases = {
-            "No incidents": (services.flowsight("serve").ready(), 0),
-            "100,000 incidents": (server, 0),
-            "And three consoles open": (server, 3),
-        }
-        costs: dict[str, list[float]] = {name: [] for name in cases}
-        for turn, name in enumerate([*cases] * 3):
-            costs[name].append(scoring_cost(*cases[name], 2 + turn * ROUNDS))
-        heading("Stored", "Detecting and storing the demo's flows, ms")
+        server.stop()
+        cases = {"No incidents": (False, 0), "100,000": (True, 0), "And three consoles open": (True, 3)}
+        costs: dict[str, list[list[float]]] = {name: [] for name in cases}
+        for name in [*cases] * TURNS:
+            (is_full, consoles), state = cases[name], services.folder / "copy"
+            if is_full:
+                shutil.copytree(full, state)
+            costs[name].append(scoring_cost(services, state, consoles))
+            shutil.rmtree(state)
+        heading(
+            "Stored", "`/v1/score` of a frame, median ms", "p99", "Detecting 4,600 flows, ms", "Storing, ms"
+        )
         for name, each in costs.items():
-            row(name, f"{statistics.median(each):.0f}")
-
-
-if __name__ == "__main__":
-    main()
+            row(name, *(f"{figure:.1f}" for figure in np.median(each, axis=0)))

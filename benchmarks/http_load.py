@@ -61,12 +61,16 @@ def as_json(flows) -> bytes:
     return json.dumps(to_table(flows).to_pylist(), default=str).encode()
 
 
+def one_frame(seed: int) -> bytes:
+    scan_ports(recording := Recording(seed), 0)
+    return as_json(flows_in(recording.pcap())[:50])
+
+
 def requests(run: Run) -> dict[str, tuple[str, bytes, dict[str, str]]]:
-    recording, demo = Recording(int(run.random().integers(1000))), demo_capture()
-    scan_ports(recording, 0)
-    scan, office, found = flows_in(recording.pcap())[:50], flows_in(demo), read_frames(io.BytesIO(demo))
+    demo = demo_capture()
+    office, found = flows_in(demo), read_frames(io.BytesIO(demo))
     bodies = {
-        "one frame of a port scan, 50 JSON flows": as_json(scan),
+        "one frame of a port scan, 50 JSON flows": one_frame(int(run.random().integers(1000))),
         f"{len(office):,} JSON flows": as_json(office),
         "the same as CSV": HEADER + csv_lines(office).tobytes(),
     }
@@ -101,8 +105,12 @@ def main(run: Run) -> None:
             "/v1": services.flowsight("serve", *EVERY_MODEL).ready(),
             "/v2": services.flowsight("inference", "--device", "cpu").ready(),
         }
-        for name, (path, body, headers) in requests(run).items():
-            request = servers[path[:3]].port, path, body, headers
+        cases = [(name, servers[each[0][:3]], *each) for name, each in requests(run).items()]
+        cases.insert(
+            1, ("The same with the default judges", services.flowsight("serve").ready(), *cases[0][2:])
+        )
+        for name, server, path, body, headers in cases:
+            request = server.port, path, body, headers
             load(*request, 1, seconds / 5)  # a warm-up
             one, many = (load(*request, clients, seconds) for clients in (1, CLIENTS))
             figures = (f"{figure:,.{2 if figure < 10 else 0}f}" for figure in (*one[:3], *many[:3]))
