@@ -1,6 +1,7 @@
 """``flows`` and ``scan`` of captures, as whole commands, beside their peers and a plain read."""
 
 import contextlib
+import itertools
 import shutil
 import socket
 import sys
@@ -26,7 +27,7 @@ READ, PARQUET, CSV, SCAN, SCORES = (
     "`scan --eve --scores`",
 )
 SOFTFLOWD, NFSTREAM, CICFLOWMETER = "softflowd", "NFStream", "`cicflowmeter`"
-REPEATS = {READ: 3, PARQUET: 5, SOFTFLOWD: 3, SCAN: 3}  # the others run once
+REPEATS = {READ: 3, PARQUET: 5, SOFTFLOWD: 5, SCAN: 3}  # the others run once
 NFSTREAM_SHARE, CICFLOWMETER_PACKETS = 1 / 3, 2000  # the whole of each shape would take them too long
 _NFSTREAM = """
 import sys, nfstream
@@ -74,10 +75,18 @@ class Commands:
     def whole(self, name: str, file: Path, repeats: int, before: tuple[str, ...] = ()) -> Cost:
         return cost([*before, *self.lines[name], file], repeats, self._output)
 
-    def after_start_up(self, name: str, file: Path, repeats: int | None = None) -> Cost:
+    def after_start_up(self, name: str, file: Path, repeats: int) -> Cost:
         if name not in self._start_ups:
             self._start_ups[name] = self.whole(name, self._tiny, 5)
-        return self.whole(name, file, repeats or REPEATS.get(name, 1)).after(self._start_ups[name])
+        return self.whole(name, file, repeats).after(self._start_ups[name])
+
+    def in_turns(self, files: dict[str, Path]) -> dict[str, Cost]:
+        """So that a slow spell of the machine falls on a command and its peer alike."""
+        runs: dict[str, list[Cost]] = {name: [] for name in files}
+        for turn, name in itertools.product(range(max(REPEATS.values())), files):
+            if turn < REPEATS.get(name, 1):
+                runs[name].append(self.after_start_up(name, files[name], 1))
+        return {name: Cost(*np.median(each, axis=0)) for name, each in runs.items()}
 
 
 @contextlib.contextmanager
@@ -107,15 +116,13 @@ def shapes(run: Run) -> None:
             large = traffic.write(run.folder / "large.pcap", [packets], shape == traffic.FULL_LENGTH)
             flows = sum(map(len, Meter("cicflowmeter").flows(Captures([large]))))
             sizes[shape] = len(packets.time) / 1e6, len(packets.time) / flows, large.stat().st_size / 1e6
-            for name in commands.lines:
-                part, file = inputs.get(name, packets), large
-                if name in inputs:
-                    is_full = shape in (
-                        traffic.FULL_LENGTH,
-                        "IPv6",
-                    )  # NFStream skips IPv6 packets that are cut short
-                    file = traffic.write(run.folder / "part.pcap", [part], is_full)
-                spent = commands.after_start_up(name, file)
+            files = dict.fromkeys(commands.lines, large)
+            for at, (name, part) in enumerate(inputs.items()):
+                # NFStream skips IPv6 packets that are cut short.
+                is_full = shape in (traffic.FULL_LENGTH, "IPv6")
+                files[name] = traffic.write(run.folder / f"part{at}.pcap", [part], is_full)
+            for name, spent in commands.in_turns(files).items():
+                part = inputs.get(name, packets)
                 can_read = (name, shape) != (CICFLOWMETER, "IPv6")
                 rates[name, shape] = can_read * len(part.time) / 1e6 / np.array([spent.cpu, spent.wall])
                 peaks[name, shape] = spent.megabytes
@@ -190,8 +197,8 @@ def scaling(run: Run) -> None:
             files = [traffic.write(run.folder / f"{times}.pcap", _in_turn(make, times)) for times in (1, 10)]
             for name in (PARQUET, SCAN):
                 one, ten = (
-                    commands.after_start_up(name, files[0], 3),
-                    commands.after_start_up(name, files[1], 1),
+                    commands.after_start_up(name, files[0], 7),
+                    commands.after_start_up(name, files[1], 3),
                 )
                 times = (
                     f"{one.cpu:.2f}",
