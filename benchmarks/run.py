@@ -34,7 +34,7 @@ NEED_NO_INPUT = ("frame", "console", "live")
 
 def record(part: str, tables: str) -> None:
     marked = re.compile(rf"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, count = marked.subn(lambda _: f"\n{tables}\n\n", PAGE.read_text(encoding="utf-8"))
+    page, count = marked.subn(lambda _: f"\n{tables}\n\n", PAGE.read_text(encoding="utf-8"), 1)
     assert count == 1, f"{PAGE} has no place for {part}"
     PAGE.write_text(page, encoding="utf-8")
 
