@@ -1,5 +1,6 @@
 """An incident's APT stage: the one that its kind belongs to, or a network's reading of its flows."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -26,4 +27,7 @@ def stage_of(
     if by_table not in classes:
         return by_table
     features = flagged(np.ascontiguousarray(rows), np.full(len(rows), confidence), np.full(len(rows), kind))
-    return classes[1 + int(probabilities(logits(features=features)).sum(axis=0)[1:].argmax())]
+    counts = Counter(map(bytes, features))  # a scan's or a flood's flows are mostly the same to the network
+    distinct = np.frombuffer(bytearray().join(counts), features.dtype).reshape(len(counts), -1)
+    votes = np.dot(list(counts.values()), probabilities(logits(features=distinct)))
+    return classes[1 + int(votes[1:].argmax())]

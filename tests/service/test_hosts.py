@@ -233,8 +233,13 @@ def test_the_stage_network_overrides_the_table_only_for_a_stage_that_it_knows(ne
 
 
 def test_a_stage_is_the_likeliest_on_average_and_not_that_of_the_surest_flow():
-    rows, logits = to_rows(flows_of(recorded(scan())))[:3], np.array([[0.0, 0, 50], [0, 3, 0], [0, 3, 0]])
-    assert stage_of(lambda features: logits[: len(features)], STAGES, rows, 0.9, Kind.PORT_SCAN) == STAGES[1]
+    def logits(features):
+        return np.where(features[:, [FLAGGED_FEATURES.index("fin")]] > 0, [0.0, 0, 50], [0, 3, 0])
+
+    rows = to_rows(flows_of(recorded(scan())))[:1].repeat(3)
+    rows["own"]["fin"] = 255, 0, 0
+    assert stage_of(logits, STAGES, rows[:2], 0.9, Kind.PORT_SCAN) == STAGES[2]
+    assert stage_of(logits, STAGES, rows, 0.9, Kind.PORT_SCAN) == STAGES[1]
 
 
 def test_a_part_with_other_features_is_refused(networked):
