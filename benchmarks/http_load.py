@@ -20,7 +20,7 @@ from flowsight.service.demo import demo_capture, scan_ports
 from flowsight.service.inference.protocol import write_message
 from flowsight.service.library import read_frames
 
-CLIENTS = 64
+CLIENTS, TURNS = 64, 9
 BUSY = 503
 
 
@@ -109,11 +109,16 @@ def main(run: Run) -> None:
         cases.insert(
             1, ("The same with the default judges", services.flowsight("serve").ready(), *cases[0][2:])
         )
-        for name, server, path, body, headers in cases:
-            request = server.port, path, body, headers
-            load(*request, 1, seconds / 5)  # a warm-up
-            one, many = (load(*request, clients, seconds) for clients in (1, CLIENTS))
-            figures = (f"{figure:,.{2 if figure < 10 else 0}f}" for figure in (*one[:3], *many[:3]))
-            row(name, f"{len(body) / 1000:,.0f}", *figures, f"{many[3]:.0%}")
+
+        def timed(server, path, body, headers, clients, seconds):
+            figures = load(server.port, path, body, headers, clients, seconds)
             while servers["/v1"].metric("buffered_flows"):
                 time.sleep(0.1)
+            return figures
+
+        # In turns, so that no request has a slow spell of the machine to itself. The first turn is a warm-up.
+        turns = [[timed(*case, 1, seconds / 3) for _, *case in cases] for _ in range(1 + TURNS)]
+        for (name, *case), one in zip(cases, np.median(turns[1:], axis=0), strict=True):
+            many = timed(*case, CLIENTS, seconds)
+            figures = (f"{figure:,.{2 if figure < 10 else 0}f}" for figure in (*one[:3], *many[:3]))
+            row(name, f"{len(case[2]) / 1000:,.0f}", *figures, f"{many[3]:.0%}")
