@@ -24,7 +24,7 @@ class _FirstCompile(event.Listener):  # type: ignore[misc]
     def on_start(self, _: Any) -> None:
         if not self.said and sys.stderr.isatty():
             self.said = True
-            print("Compiling for this machine. That takes about 15 seconds, once.", file=sys.stderr)
+            print("Compiling for this machine. That takes up to half a minute, once.", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         pass
