@@ -10,7 +10,7 @@ demo: $(VENV)/.base
 	$(BIN)/flowsight demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 # mypy cannot follow the package mapping in pyproject.toml, so it gets a tree of links. Editors can use it too.
 lint: $(VENV)/.dev

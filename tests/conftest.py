@@ -19,6 +19,14 @@ def data():
     return Path(os.environ["FLOWSIGHT_TEST_DATA"]).resolve()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two lanes. Tests that build in the checkout, or time a pipeline of processes, never run side by side."""
+    for item in items:
+        lane = "serving" if item.path.parent.name in ("deploy", "service") else "computing"
+        item.add_marker(pytest.mark.xdist_group(lane))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -18,7 +18,10 @@ from support import FLOWSIGHT
 from flowsight.models.views import SHARDS
 from flowsight.service.transport.layout import key
 
-_ports = iter(range(20_000 + os.getpid() % 100 * 100, 32_000))  # below those that the kernel hands out
+# Below those that the kernel hands out. One lane of tests takes the even ones, and the other the odd.
+_ports = iter(
+    range(20_000 + os.getpid() % 100 * 100 + (os.getenv("PYTEST_XDIST_WORKER") == "gw1"), 32_000, 2)
+)
 
 
 def free_port():
