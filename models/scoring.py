@@ -11,7 +11,8 @@ from flowsight.models.frames import Painted, paint
 from flowsight.models.graphs import NODES, Graphs
 from flowsight.models.kinds import Kind
 from flowsight.models.runtime import Model
-from flowsight.models.windows import CHARACTERS, Frames
+from flowsight.models.window_store import CHARACTERS
+from flowsight.models.windows import Frames
 
 
 class Scored(NamedTuple):

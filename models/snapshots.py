@@ -7,15 +7,8 @@ from flowsight.capture.table import enqueue_all, insert_all, members
 from flowsight.models.features import LAST_CLOCK, ROW, is_within
 from flowsight.models.graphs import NODES, Graphs, are_moderate
 from flowsight.models.views import View
-from flowsight.models.windows import (
-    CHARACTERS,
-    FRAME_ROWS,
-    LONGEST_SPAN,
-    MAX_PATIENCE,
-    QUEUES,
-    Store,
-    Windows,
-)
+from flowsight.models.window_store import CHARACTERS, QUEUES, Store
+from flowsight.models.windows import FRAME_ROWS, LONGEST_SPAN, MAX_PATIENCE, Windows
 
 
 @kernel

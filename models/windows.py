@@ -4,11 +4,6 @@ A frame is the last 50 flows of a window. Scoring every change would cost a fram
 window is scored when it has grown by half or its new flows differ in character from those last scored,
 and otherwise ever more rarely. Flows that were passed over leave with the next frame, so none goes
 uncounted. No decision here depends on a score or a label.
-
-A flood of new addresses would flush a full shard that simply dropped its idlest window. So half of a full
-shard is *refuges*, for idle windows that have several flows or a lucky one. Each level of luck is four times
-as rare as the one before, and the refuges share the room equally, so each keeps its windows four times as
-long. Whatever the flood looks like, a host that keeps sending ends up in a refuge that outlasts its pauses.
 """
 
 from collections.abc import Iterable, Iterator
@@ -23,28 +18,33 @@ from flowsight.capture.table import (
     LOOK_AHEAD,
     NONE,
     Key,
-    Queues,
-    Table,
     dequeue,
     enqueue,
-    expect,
-    expect_key,
     find,
     following,
     foresee,
     insert,
     key_of,
-    mix,
     new_queues,
     new_table,
     oldest,
-    remove,
-    requeue,
 )
 from flowsight.models.direction import Reply
 from flowsight.models.features import ROW, to_rows
 from flowsight.models.notable import is_administration, is_heavy
 from flowsight.models.views import SHARDS, View, peer_of, shard_of, window_key
+from flowsight.models.window_store import (
+    LOAD,
+    QUEUES,
+    RECENT,
+    STATE,
+    WINDOW,
+    Store,
+    drop_oldest_row,
+    make_room,
+    move,
+    queue_of,
+)
 
 FRAME_ROWS = 50
 WINDOWS_PER_SHARD = 1 << 14
@@ -54,39 +54,9 @@ MAX_PATIENCE = 16 * FRAME_ROWS  # new flows of unchanged character between two s
 TICK = SECOND
 REST = 5 * SECOND  # a frame's worth of unchanged flows is scored when the last scoring is this old
 REMINDER = 3600 * SECOND  # a conversation that administers a host gives a frame at least this often
-CHARACTERS = 32
 BATCH_FRAMES = 1024
-LUCK_LEVELS = 5
-RECENT = 0  # the queue of windows that are in no refuge
-QUEUES = 2 * LUCK_LEVELS  # of a shard: by luck, for windows of one flow and then of more
 
 LONGEST_SPAN = MAX_PATIENCE + FRAME_ROWS
-WINDOW = layout(
-    scored_at="i8",
-    first="i4",  # its rows, oldest first, are a linked list
-    last="i4",
-    held="i4",
-    fresh="i4",  # rows since the last scoring
-    novel="i4",  # of those, rows that the last frame did not lead one to expect
-    scored_size="i4",
-    patience="i4",
-    shard="u1",
-    pending="?",
-    expected=("u1", CHARACTERS),
-    arrived=("u1", CHARACTERS),
-    queue="u1",  # any queue is a valid place for any window, so a snapshot may hold any value here
-)
-_LOAD = layout(windows="i8", rows="i8")
-_STATE = layout(
-    next_tick="i8",
-    cursor="i8",  # the next pending window of a tick that ran out of room
-    rows_touched="i8",
-    spare_row="i8",
-    frames_out="i8",
-    rows_out="i8",
-    evicted_windows="i8",
-    skipped_rows="i8",
-)
 FRAME = layout(
     clock="i8",
     host_hi="i8",
@@ -108,21 +78,6 @@ class Frames(NamedTuple):
     rows: Array
 
 
-class Store(NamedTuple):
-    table: Table
-    by_age: Queues  # QUEUES for each shard
-    pending: Queues  # windows to look at on the next tick
-    windows: Array
-    rows: Array
-    next_row: Array
-    shards: Array  # the load of each
-    refuges: Array  # [shard, queue]: the load of each refuge; that of RECENT is not kept
-    state: Array
-    windows_per_shard: int
-    rows_per_shard: int
-    only_shard: int  # NONE for all
-
-
 @inline
 def character_of(row: Record, previous: Record, view: int) -> int:
     """Five bits: how it ended, TCP or not, and whether peer and port are those of the flow before."""
@@ -131,112 +86,6 @@ def character_of(row: Record, previous: Record, view: int) -> int:
     )
     same_peer, same_port = peer_of(row, view) == peer_of(previous, view), row.dst_port == previous.dst_port
     return ending << 3 | (row.own.tcp != 0) << 2 | same_peer << 1 | same_port
-
-
-@inline
-def drop_oldest_row(store: Store, window: Record) -> None:
-    state, row = store.state[0], window.first
-    window.first = store.next_row[row]
-    store.next_row[row], state.spare_row = state.spare_row, row
-    window.held -= 1
-    store.shards[window.shard].rows -= 1
-    store.refuges[window.shard, window.queue].rows -= 1  # a pending window can be scored in a refuge
-
-
-@inline
-def queue_of(shard: int, queue: int) -> int:
-    return shard * QUEUES + queue
-
-
-@inline
-def luck_of(row: Record) -> int:
-    """The same in every run and mode. A sender cannot aim at it, since the sensor's microsecond goes in."""
-    draw, level = mix(mix(row.start, row.src_lo), row.dst_lo + row.dst_port), 0
-    while level < LUCK_LEVELS - 1 and (draw >> 2 * level) & 3 == 0:
-        level += 1
-    return level
-
-
-@inline
-def refuge_for(store: Store, window: Record) -> int:
-    """RECENT for a window that has earned none."""
-    luck, row = 0, window.first
-    for _ in range(window.held):
-        luck, row = max(luck, luck_of(store.rows[row])), store.next_row[row]
-    return luck + LUCK_LEVELS * (window.held > 1)
-
-
-@inline
-def move(store: Store, slot: int, queue: int) -> None:
-    """To the young end of a queue. A window gains no row while it is in a refuge."""
-    window = store.windows[slot]
-    if window.queue != queue:
-        left, entered = store.refuges[window.shard, window.queue], store.refuges[window.shard, queue]
-        left.windows, left.rows = left.windows - 1, left.rows - window.held
-        entered.windows, entered.rows = entered.windows + 1, entered.rows + window.held
-        window.queue = queue
-    requeue(store.by_age, queue_of(window.shard, queue), slot)
-
-
-@inline
-def expect_after(store: Store, slot: int) -> None:
-    """The next two in its queue will leave it soon. The first's window was asked for when it was second."""
-    upcoming = following(store.by_age, slot)
-    if upcoming != NONE:
-        expect(store.table, key_of(store.table, upcoming))
-        prefetch(store.rows, store.windows[upcoming].first)
-        prefetch(store.next_row, store.windows[upcoming].first)
-        later = max(following(store.by_age, upcoming), 0)
-        expect_key(store.table, later)
-        prefetch(store.windows, later)
-        prefetch(store.by_age.links, later)
-
-
-@inline
-def evict(store: Store, slot: int) -> None:
-    window = store.windows[slot]
-    shard = window.shard
-    expect_after(store, slot)
-    move(store, slot, RECENT)
-    while window.held:
-        drop_oldest_row(store, window)
-    if window.pending:
-        dequeue(store.pending, slot)
-    dequeue(store.by_age, slot)
-    remove(store.table, slot)
-    store.shards[shard].windows -= 1
-    store.state[0].evicted_windows += 1
-
-
-@inline
-def weigh_refuges(store: Store, shard: int, by_rows: bool) -> tuple[int, bool]:
-    """The fullest, and whether together they have more than their half of the shard."""
-    total = most = fullest = 0
-    for queue in range(RECENT + 1, QUEUES):
-        load = store.refuges[shard, queue].rows if by_rows else store.refuges[shard, queue].windows
-        total += load
-        if load > most:
-            most, fullest = load, queue
-    return fullest, 2 * total > (store.rows_per_shard if by_rows else store.windows_per_shard)
-
-
-@helper
-def make_room(store: Store, shard: int, in_use: int) -> None:
-    """Drops one window, so that ``in_use`` can have another row or, if that is NONE, can be made."""
-    slot = NONE
-    while slot == NONE:
-        fullest, is_crowded = weigh_refuges(store, shard, in_use != NONE)
-        idlest = oldest(store.by_age, queue_of(shard, RECENT))
-        if is_crowded or idlest == in_use:
-            slot = oldest(store.by_age, queue_of(shard, fullest))
-        else:
-            refuge = refuge_for(store, store.windows[idlest])
-            if refuge == RECENT:
-                slot = idlest
-            else:
-                expect_after(store, idlest)
-                move(store, idlest, refuge)
-    evict(store, slot)
 
 
 @inline
@@ -432,7 +281,7 @@ class Windows:
     ) -> None:
         shards = SHARDS if shard is None else 1
         slots, rows_per_shard = shards * windows_per_shard, max(rows_per_shard, LONGEST_SPAN + 1)
-        state = np.zeros(1, _STATE)
+        state = np.zeros(1, STATE)
         state["cursor"] = state["spare_row"] = NONE
         windows = np.empty(slots + 1, WINDOW)
         windows[-1] = np.zeros((), WINDOW)
@@ -443,8 +292,8 @@ class Windows:
             windows,
             np.empty(shards * rows_per_shard, ROW),
             np.empty(shards * rows_per_shard, np.int32),
-            np.zeros(SHARDS, _LOAD),
-            np.zeros((SHARDS, QUEUES), _LOAD),
+            np.zeros(SHARDS, LOAD),
+            np.zeros((SHARDS, QUEUES), LOAD),
             state,
             windows_per_shard,
             rows_per_shard,

@@ -12,7 +12,8 @@ from flowsight.models.frames import NODE
 from flowsight.models.runtime import Model
 from flowsight.models.scoring import Scorer
 from flowsight.models.snapshots import restore_graphs, restore_windows, save_graphs, save_windows
-from flowsight.models.windows import TICK, WINDOW, Frames, Windows
+from flowsight.models.window_store import WINDOW
+from flowsight.models.windows import TICK, Frames, Windows
 from flowsight.service.incidents.detectors import Detectors
 from flowsight.service.incidents.findings import Detector, Finding
 from flowsight.service.live.batches import Batch

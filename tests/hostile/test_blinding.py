@@ -40,7 +40,8 @@ from flowsight.capture.schema import FLOW, SECOND
 from flowsight.models.features import ROW, to_rows
 from flowsight.models.snapshots import restore_windows, save_windows
 from flowsight.models.views import View, shard_bits
-from flowsight.models.windows import QUEUES, WINDOW, Windows
+from flowsight.models.window_store import QUEUES, WINDOW
+from flowsight.models.windows import Windows
 from flowsight.service.incidents.records import utc
 from flowsight.service.live.batches import Batch
 from flowsight.service.live.watch import Watch
