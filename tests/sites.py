@@ -16,7 +16,7 @@ FULL, READ = ({"Authorization": f"Bearer {token}"} for token in (TOKEN, READ_TOK
 
 class Clock:
     def __init__(self):
-        self.time = time.time()
+        self.time = time.time() // 1  # whole, since an expiry is rounded to microseconds
 
     def __call__(self):
         return self.time
